@@ -1,0 +1,1 @@
+"""Options and rendering. No decisions."""

@@ -1,0 +1,1 @@
+"""From a profile and a snapshot to the steps that would be taken. No I/O."""

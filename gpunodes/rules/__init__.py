@@ -1,0 +1,1 @@
+"""What can be judged from a MachineSet before any VM exists. No I/O."""

@@ -1,0 +1,1 @@
+"""The order in which each command reads, asks, writes and waits."""
