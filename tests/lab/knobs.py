@@ -1,0 +1,50 @@
+"""What a test can turn: the length of each phase, and faults."""
+
+from typing import ClassVar
+
+
+class Knobs:
+    """Named settings that wake the simulator when they change, and refuse a misspelt name."""
+
+    DEFAULTS: ClassVar = {}
+
+    def __init__(self, on_change):
+        vars(self).update(self.DEFAULTS, on_change=on_change)
+
+    def __setattr__(self, name, value):
+        if name not in self.DEFAULTS:
+            raise AttributeError(f"no such knob: {name}")
+        vars(self)[name] = value
+        self.on_change()
+
+    def set(self, **values):
+        for name, value in values.items():
+            setattr(self, name, value)
+
+    def reset(self):
+        self.set(**self.DEFAULTS)
+
+
+class Clock(Knobs):
+    """Seconds for each phase. A change applies to phases under way; a finished phase stays finished."""
+
+    DEFAULTS: ClassVar = {
+        "provision": 0.2,  # insert to a running VM
+        "boot": 0.2,  # running VM to a Node
+        "nfd": 0.1,  # running NFD worker to labels
+        "install": 0.4,  # Subscription to a Succeeded CSV
+        "driver": 0.4,  # driver build and load
+        "validate": 0.2,  # the CUDA test; also a change of MIG layout
+        "delete": 0.1,  # drained Node to no VM
+    }
+
+
+class Faults(Knobs):
+    DEFAULTS: ClassVar = {
+        "driver_log": None,  # str or bytes: nvidia-driver-ctr crash-loops with this log
+        "install_plan_failure": None,  # message on the GPU operator's InstallPlan
+        "never_joins": False,  # new VMs run, but fail in Ignition
+        "insert_error": None,  # (HTTP code, message) from instances.insert
+        "smoke_log": None,  # cuda-sample pods fail with this log
+        "unhealthy_gpus": 0,  # allocatable is this far below capacity
+    }

@@ -1,0 +1,1 @@
+"""The real control plane, and how the lab talks to it."""

@@ -1,0 +1,39 @@
+"""Loads a fleet into the API server."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from lab import fleet
+from lab.kube.objects import name_of, uid_of
+from lab.sim import kubelet
+
+OWNERS = ("ClusterPolicy", "DaemonSet", "MachineSet")
+SERVER_OWNED = ("uid", "resourceVersion", "creationTimestamp", "generation", "managedFields")
+
+
+def load(world, nodes, broken):
+    """The simulator and the real controllers must be stopped, and the operators installed."""
+    api, real_uids = world.api, {}
+
+    def create(obj):
+        metadata = {key: value for key, value in obj["metadata"].items() if key not in SERVER_OWNED}
+        metadata["ownerReferences"] = [
+            ref | {"uid": real_uids[ref["uid"]]} for ref in metadata.get("ownerReferences", [])
+        ]
+        if obj["kind"] == "ClusterPolicy":
+            return uid_of(api.patch("clusterpolicies", name_of(obj), {"status": obj["status"]}, status=True))
+        created = api.create_with_status(obj | {"metadata": metadata})
+        if obj["kind"] == "Node":
+            api.patch("nodes", name_of(obj), {"spec": {"taints": None}})  # admission added not-ready
+        if obj["kind"] == "Pod":
+            kubelet.keep_logs(world, obj, fleet.runs(obj, broken))
+        return uid_of(created)
+
+    with ThreadPoolExecutor(6) as pool:
+        pending = []
+        for obj in fleet.gpu_objects(nodes, broken, world.kubelet_port):
+            if obj["kind"] in OWNERS:
+                real_uids[uid_of(obj)] = create(obj)
+            else:
+                pending.append(pool.submit(create, obj))
+        for future in pending:
+            future.result()
