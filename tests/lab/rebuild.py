@@ -3,7 +3,7 @@
 from lab import baseline
 from lab.kube import purge
 from lab.kube.kinds import ADD_ONS
-from lab.kube.objects import controller_of, dig, is_deleting, is_ready, labels_of, name_of, uid_of
+from lab.kube.objects import controller_of, dig, is_deleting, is_ready, labels_of, name_of, namespace_of, uid_of
 from lab.sim import nfd, packages
 from lab.sim.loop import WATCHED
 
@@ -16,7 +16,7 @@ def wipe(world, etcd_url, keep_crds, wait_for):
     def is_empty(folders, plurals):
         # Again each time: a real controller may have made something while its owner was going.
         purge.folders(etcd_url, folders)
-        return not any(map(world.all, plurals))
+        return all(namespace_of(obj) == purge.SPARED for plural in plurals for obj in world.all(plural))
 
     def other_namespaces():
         return [name for name in map(name_of, world.all("namespaces")) if name not in PERMANENT_NAMESPACES]

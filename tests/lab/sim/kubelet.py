@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from lab.kube.objects import dig, is_deleting, name_of, namespace_of, uid_of
+from lab.kube.objects import controller_of, dig, is_deleting, name_of, namespace_of, uid_of
 from lab.sim import gpu_containers, pod_status
 from lab.sim.pod_status import Run
 
@@ -18,8 +18,8 @@ def reconcile(world):
     for pod in world.all("pods"):
         node = pod["spec"].get("nodeName")
         if not node:
-            continue
-        if is_deleting(pod) or not world.get("nodes", node):
+            delete_if_stranded(world, pod)
+        elif is_deleting(pod) or not world.get("nodes", node):
             # The pause covers a Node that the cache has yet to hear of.
             if is_deleting(pod) or world.passed((uid_of(pod), "orphan"), 0.1):
                 world.delete(pod, gracePeriodSeconds=0)
@@ -27,6 +27,15 @@ def reconcile(world):
             runs = pod_status.play(pod, partial(run_container, world, stacks.get(node), pod))
             keep_logs(world, pod, runs)
             world.report(pod, pod_status.build(pod, runs, world.since))
+
+
+def delete_if_stranded(world, pod):
+    """A DaemonSet's pod whose Node went before it was scheduled would stay Pending until the next resync."""
+    required = dig(pod, "spec", "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
+    if required and controller_of(pod).get("kind") == "DaemonSet":
+        target = required["nodeSelectorTerms"][0]["matchFields"][0]["values"][0]
+        if not world.get("nodes", target) and world.passed((uid_of(pod), "stranded"), 0.1):
+            world.delete(pod)
 
 
 def run_container(world, stack, pod, container, is_init):
