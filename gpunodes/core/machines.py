@@ -1,0 +1,141 @@
+"""Reading MachineSets and Machines, and the marks that gpunodes puts on what it makes."""
+
+import re
+from collections import defaultdict
+from datetime import datetime, timedelta
+
+from gpunodes.core.catalogue import Catalogue
+from gpunodes.core.objects import (
+    LONG_AGO,
+    Obj,
+    annotations_of,
+    controller_of,
+    created,
+    dig,
+    dig_list,
+    dig_map,
+    dig_text,
+    labels_of,
+    name_of,
+    quantity,
+)
+from gpunodes.core.text import parse_duration
+
+NAMESPACE = "openshift-machine-api"
+SET_LABEL = "machine.openshift.io/cluster-api-machineset"
+ROLE_LABEL = "machine.openshift.io/cluster-api-machine-role"
+ACCELERATOR_LABEL = "cluster-api/accelerator"
+PROVIDER_PATH = ("spec", "template", "spec", "providerSpec", "value")
+_AUTOSCALER_SIZE = "machine.openshift.io/cluster-api-autoscaler-node-group-{}-size"
+_GPU_INSTANCE = re.compile(r"(p\d|g\d)\w*\.\w+|Standard_N[CDV].*")  # AWS, Azure
+
+# These live on clusters: every later release must go on reading them. See docs/marks.md.
+OWNED = "gpunodes/name"  # annotation: the object's own name, so that a copy made by hand is not ours
+PROFILE = "gpunodes/profile"
+SOURCE = "gpunodes/source"
+GIVEN_NAME = "gpunodes/given-name"
+PATCHES = "gpunodes/patches"
+TTL = "gpunodes/ttl"
+
+
+def is_ours(obj: Obj | None) -> bool:
+    return obj is not None and annotations_of(obj).get(OWNED) == name_of(obj)
+
+
+def machine_spec(obj: Obj | None) -> Obj:
+    """A Machine's spec, or the one that a MachineSet gives its Machines."""
+    return dig_map(obj, "spec", "template", "spec") or dig_map(obj, "spec")
+
+
+def provider_spec(obj: Obj | None) -> Obj:
+    return dig_map(machine_spec(obj), "providerSpec", "value")
+
+
+def node_labels(obj: Obj | None) -> dict[str, str]:
+    return labels_of(machine_spec(obj))
+
+
+def node_taints(obj: Obj | None) -> list[Obj]:
+    return dig_list(machine_spec(obj), "taints")
+
+
+def zone_of(obj: Obj | None) -> str:
+    return dig_text(provider_spec(obj), "zone")
+
+
+def boot_disk(spec: Obj) -> Obj:
+    disks: list[Obj] = dig_list(spec, "disks")
+    return next((disk for disk in disks if disk.get("boot")), disks[0] if disks else {})
+
+
+def disk_type(disk: Obj) -> str:
+    return dig_text(disk, "type") or "pd-standard"
+
+
+def secure_boot(spec: Obj) -> bool:
+    return dig_text(spec, "shieldedInstanceConfig", "secureBoot") == "Enabled"
+
+
+def replicas_of(machine_set: Obj) -> int:
+    replicas = dig(machine_set, "spec", "replicas")
+    return 1 if replicas is None else int(replicas)
+
+
+def set_name_of(machine: Obj | None) -> str:
+    return dig_text(controller_of(machine or {}), "name") or labels_of(machine).get(SET_LABEL, "")
+
+
+def by_set(machines: list[Obj]) -> defaultdict[str, list[Obj]]:
+    grouped = defaultdict(list)
+    for machine in machines:
+        grouped[set_name_of(machine)].append(machine)
+    return grouped
+
+
+def phase_of(machine: Obj | None) -> str:
+    return dig_text(machine, "status", "phase")
+
+
+def node_name_of(machine: Obj | None) -> str:
+    return dig_text(machine, "status", "nodeRef", "name")
+
+
+def has_vm(machine: Obj) -> bool:
+    """Whether a VM is running, and billed, for this Machine."""
+    state = dig_text(machine, "status", "providerStatus", "instanceState")
+    if phase_of(machine) == "Failed":
+        return state == "RUNNING" and "find created instance" not in dig_text(machine, "status", "errorMessage")
+    return state == "RUNNING" or phase_of(machine) in ("Provisioned", "Running") or bool(node_name_of(machine))
+
+
+def gpus_of(obj: Obj | None, catalogue: Catalogue) -> int:
+    """GPUs in each VM; 0 if none or unknown. The annotation comes last: hand-made copies keep a stale one."""
+    hardware = catalogue.hardware(provider_spec(obj))
+    return hardware.gpu_count or quantity(annotations_of(obj).get("machine.openshift.io/GPU"))
+
+
+def is_gpu(obj: Obj, catalogue: Catalogue) -> bool:
+    """Whether a MachineSet or Machine is meant to have GPUs."""
+    spec = provider_spec(obj)
+    elsewhere = _GPU_INSTANCE.fullmatch(dig_text(spec, "instanceType") or dig_text(spec, "vmSize"))
+    return bool(is_ours(obj) or gpus_of(obj, catalogue) or elsewhere)
+
+
+def autoscaler_of(name: str, autoscalers: list[Obj]) -> Obj | None:
+    return next((one for one in autoscalers if dig(one, "spec", "scaleTargetRef", "name") == name), None)
+
+
+def autoscale_range(machine_set: Obj, autoscalers: list[Obj]) -> tuple[int, int] | None:
+    if autoscaler := autoscaler_of(name_of(machine_set), autoscalers):
+        return autoscaler["spec"].get("minReplicas", 0), autoscaler["spec"].get("maxReplicas", 0)
+    low, high = (annotations_of(machine_set).get(_AUTOSCALER_SIZE.format(end)) for end in ("min", "max"))
+    return (quantity(low), quantity(high)) if low and high else None
+
+
+def expiry_of(machine_set: Obj) -> datetime | None:
+    if not is_ours(machine_set) or created(machine_set) == LONG_AGO:
+        return None
+    try:
+        return created(machine_set) + timedelta(seconds=parse_duration(annotations_of(machine_set).get(TTL, "")))
+    except (ValueError, OverflowError):
+        return None

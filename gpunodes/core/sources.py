@@ -1,0 +1,130 @@
+"""Everything that gpunodes reads from a cluster. This one table drives fetching, bundles and the example RBAC."""
+
+from typing import NamedTuple
+
+from gpunodes.core.machines import NAMESPACE
+
+
+class Kind(NamedTuple):
+    name: str
+    api_version: str
+    plural: str
+    namespaced: bool = True
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    @property
+    def resource(self) -> str:
+        """As oc and RBAC errors spell it."""
+        return f"{self.plural}.{self.group}" if self.group else self.plural
+
+
+class Source(NamedTuple):
+    """One list call."""
+
+    kind: Kind
+    namespace: str = ""
+    labels: str = ""
+    fields: str = ""
+
+    def __str__(self) -> str:
+        return self.kind.resource + (f" in {self.namespace}" if self.namespace else "")
+
+
+POD = Kind("Pod", "v1", "pods")
+EVENT = Kind("Event", "v1", "events")
+NODE = Kind("Node", "v1", "nodes", namespaced=False)
+NAMESPACE_KIND = Kind("Namespace", "v1", "namespaces", namespaced=False)
+CONFIG_MAP = Kind("ConfigMap", "v1", "configmaps")
+DEPLOYMENT = Kind("Deployment", "apps/v1", "deployments")
+MACHINE_SET = Kind("MachineSet", "machine.openshift.io/v1beta1", "machinesets")
+MACHINE = Kind("Machine", "machine.openshift.io/v1beta1", "machines")
+MACHINE_AUTOSCALER = Kind("MachineAutoscaler", "autoscaling.openshift.io/v1beta1", "machineautoscalers")
+CLUSTER_AUTOSCALER = Kind("ClusterAutoscaler", "autoscaling.openshift.io/v1", "clusterautoscalers", namespaced=False)
+SUBSCRIPTION = Kind("Subscription", "operators.coreos.com/v1alpha1", "subscriptions")
+OPERATOR_GROUP = Kind("OperatorGroup", "operators.coreos.com/v1", "operatorgroups")
+INSTALL_PLAN = Kind("InstallPlan", "operators.coreos.com/v1alpha1", "installplans")
+CSV = Kind("ClusterServiceVersion", "operators.coreos.com/v1alpha1", "clusterserviceversions")
+PACKAGE = Kind("PackageManifest", "packages.operators.coreos.com/v1", "packagemanifests")
+NFD_INSTANCE = Kind("NodeFeatureDiscovery", "nfd.openshift.io/v1", "nodefeaturediscoveries")
+CLUSTER_POLICY = Kind("ClusterPolicy", "nvidia.com/v1", "clusterpolicies", namespaced=False)
+NVIDIA_DRIVER = Kind("NVIDIADriver", "nvidia.com/v1alpha1", "nvidiadrivers", namespaced=False)
+
+NODES = Source(NODE)
+MACHINE_SETS = Source(MACHINE_SET, NAMESPACE)
+MACHINES = Source(MACHINE, NAMESPACE)
+MACHINE_AUTOSCALERS = Source(MACHINE_AUTOSCALER, NAMESPACE)
+CLUSTER_AUTOSCALERS = Source(CLUSTER_AUTOSCALER)
+HEALTH_CHECKS = Source(Kind("MachineHealthCheck", "machine.openshift.io/v1beta1", "machinehealthchecks"), NAMESPACE)
+INFRASTRUCTURES = Source(Kind("Infrastructure", "config.openshift.io/v1", "infrastructures", namespaced=False))
+CLUSTER_VERSIONS = Source(Kind("ClusterVersion", "config.openshift.io/v1", "clusterversions", namespaced=False))
+POOLS = Source(
+    Kind("MachineConfigPool", "machineconfiguration.openshift.io/v1", "machineconfigpools", namespaced=False)
+)
+CSRS = Source(
+    Kind("CertificateSigningRequest", "certificates.k8s.io/v1", "certificatesigningrequests", namespaced=False)
+)
+BUDGETS = Source(Kind("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets"))
+DAEMON_SETS = Source(Kind("DaemonSet", "apps/v1", "daemonsets"))
+TOOLKIT_STREAM = Source(
+    Kind("ImageStream", "image.openshift.io/v1", "imagestreams"), "openshift", fields="metadata.name=driver-toolkit"
+)
+
+SUBSCRIPTIONS = Source(SUBSCRIPTION)
+OPERATOR_GROUPS = Source(OPERATOR_GROUP)
+CSVS = Source(CSV, labels="!olm.copiedFrom")
+EXTENSIONS = Source(Kind("ClusterExtension", "olm.operatorframework.io/v1", "clusterextensions", namespaced=False))
+NFD_INSTANCES = Source(NFD_INSTANCE)
+POLICIES = Source(CLUSTER_POLICY)
+NVIDIA_DRIVERS = Source(NVIDIA_DRIVER)
+GPU_CLUSTERS = Source(Kind("GPUCluster", "nvidia.com/v1alpha1", "gpuclusters", namespaced=False))
+SLICES = Source(Kind("ResourceSlice", "resource.k8s.io/v1", "resourceslices", namespaced=False))
+
+DEVICE_CONFIGS = Source(Kind("DeviceConfig", "amd.com/v1alpha1", "deviceconfigs"))
+MODULES = Source(Kind("Module", "kmm.sigs.x-k8s.io/v1beta1", "modules"))
+NODE_MODULES = Source(Kind("NodeModulesConfig", "kmm.sigs.x-k8s.io/v1beta1", "nodemodulesconfigs", namespaced=False))
+
+# A healthy cluster is judged from these four kinds of pod. One list for each keeps the pages parallel.
+DRIVER_PODS = Source(POD, labels="app.kubernetes.io/component=nvidia-driver")
+TOOLKIT_PODS = Source(POD, labels="app=nvidia-container-toolkit-daemonset")
+PLUGIN_PODS = Source(POD, labels="app=nvidia-device-plugin-daemonset")
+VALIDATOR_PODS = Source(POD, labels="app=nvidia-operator-validator")
+OPERATOR_PODS = Source(POD, labels="app=gpu-operator")
+UNSTARTED_PODS = Source(POD, fields="status.phase!=Running,status.phase!=Succeeded")
+
+
+def pods_in(namespace: str) -> Source:
+    return Source(POD, namespace)
+
+
+def live_pods_on(node: str = "") -> Source:
+    """Pods that still hold their resources: on one node, or on all."""
+    return Source(
+        POD, fields="status.phase!=Succeeded,status.phase!=Failed" + (f",spec.nodeName={node}" if node else "")
+    )
+
+
+def events_in(namespace: str) -> Source:
+    return Source(EVENT, namespace, fields="type=Warning")
+
+
+def install_plans_in(namespace: str) -> Source:
+    return Source(INSTALL_PLAN, namespace)
+
+
+def named(kind: Kind, name: str, namespace: str = "") -> Source:
+    return Source(kind, namespace, fields=f"metadata.name={name}")
+
+
+# What nearly every verdict needs, fetched at once. Checks ask for the rest when they meet a fault.
+FIRST_LOOK = (NODES, MACHINE_SETS, MACHINES, POLICIES, DRIVER_PODS, TOOLKIT_PODS, PLUGIN_PODS, VALIDATOR_PODS)
+# Every kind that verify may read.
+VERIFY_KINDS = frozenset(
+    {POD, EVENT, DEPLOYMENT, INSTALL_PLAN}
+    | {source.kind for source in FIRST_LOOK}
+    | {source.kind for source in (HEALTH_CHECKS, CLUSTER_VERSIONS, POOLS, CSRS, BUDGETS, DAEMON_SETS, TOOLKIT_STREAM)}
+    | {source.kind for source in (SUBSCRIPTIONS, OPERATOR_GROUPS, CSVS, EXTENSIONS, NFD_INSTANCES, NVIDIA_DRIVERS)}
+    | {source.kind for source in (GPU_CLUSTERS, SLICES, DEVICE_CONFIGS, MODULES, NODE_MODULES)}
+)
