@@ -1,0 +1,176 @@
+"""Whether NFD and the GPU operator, as configured, can serve a MachineSet's nodes."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import yaml
+
+from gpunodes.core.catalogue import Gpu, Hardware, provisioning
+from gpunodes.core.findings import Finding, finding
+from gpunodes.core.machines import node_taints, provider_spec, secure_boot
+from gpunodes.core.objects import Obj, Version, dig, dig_list, dig_text, dotted, name_of, namespace_of, ref, version_in
+from gpunodes.core.taints import GPU_TOLERATION, spell, widened
+from gpunodes.core.text import command
+
+STOCK_DRIVER = {"repository": "nvcr.io/nvidia", "image": "driver"}
+LEGACY_DRIVERS = {580: "580.173.02"}
+NFD_TOLERATION: Obj = {"operator": "Exists", "effect": "NoSchedule"}
+NFD_TOLERATIONS_SINCE = (4, 19)
+
+
+@dataclass(frozen=True)
+class Line:
+    """One release line of the GPU Operator: the OpenShift releases that it installs on, and its default driver."""
+
+    oldest: Version
+    newest: Version
+    driver: int
+
+
+_LINES: dict[Version, Line] = {
+    (1, 11): Line((4, 9), (4, 10), 515),
+    (22, 9): Line((4, 9), (4, 11), 525),
+    (23, 3): Line((4, 9), (4, 12), 525),
+    (23, 6): Line((4, 9), (4, 13), 535),
+    (23, 9): Line((4, 9), (4, 15), 550),
+    (24, 3): Line((4, 9), (4, 15), 550),
+    (24, 6): Line((4, 12), (4, 16), 550),
+    (24, 9): Line((4, 12), (4, 17), 550),
+    (25, 3): Line((4, 12), (4, 19), 580),
+    (25, 10): Line((4, 14), (4, 20), 580),
+    (26, 3): Line((4, 14), (4, 22), 580),
+    (26, 7): Line((4, 18), (4, 22), 595),
+}
+
+
+def default_driver(operator: Version) -> int | None:
+    """The default driver's branch; for an operator newer than the table, the least that it can be."""
+    known = [line.driver for version, line in _LINES.items() if version <= operator[:2]]
+    return known[-1] if known else None
+
+
+def operator_support(operator: Version, release: Version) -> Finding | None:
+    line = _LINES.get(operator[:2])
+    if not operator or not release or (line and line.oldest <= release[:2] <= line.newest):
+        return None
+    pair = f"GPU Operator {dotted(operator)}", f"OpenShift {dotted(release[:2])}"
+    if not line or release[:2] > _LINES[max(_LINES)].newest:
+        return finding(
+            "operator-version", "gpunodes does not know whether {} supports {}.".format(*pair), severity="warning"
+        )
+    return finding(
+        "operator-version", f"{pair[0]} is for OpenShift {dotted(line.oldest)} to {dotted(line.newest)}, not {pair[1]}."
+    )
+
+
+def is_stock_driver(driver: Obj) -> bool:
+    """Whether the operator compiles NVIDIA's own, unsigned, driver on the node."""
+    own_image = any(driver.get(key) not in (None, "", value) for key, value in STOCK_DRIVER.items())
+    return driver.get("enabled") is not False and not driver.get("usePrecompiled") and not own_image
+
+
+def driver_fit(spec: Obj, hardware: Hardware, driver: Obj, branch: int | None) -> Iterator[Finding]:
+    """`driver` is the ClusterPolicy's spec.driver or an NVIDIADriver's spec; empty for a stock install."""
+    stock = is_stock_driver(driver)
+    if secure_boot(spec) and stock:
+        yield finding(
+            "driver-secure-boot",
+            "Secure Boot is on, and would reject the unsigned driver that the GPU operator builds.",
+        )
+    elif secure_boot(spec):
+        message = (
+            "Secure Boot is on: the cluster's own driver works only if it is signed with a key that the VM trusts."
+        )
+        yield finding("driver-secure-boot", message, severity="warning")
+    if hardware.machine and hardware.machine.fractional and stock:
+        message = f"{hardware.machine.name} has a fraction of a GPU, which needs a vGPU driver."
+        yield finding(
+            "driver-branch", message, fix="Use g4-standard-48, or give the ClusterPolicy a vGPU driver image."
+        )
+    if hardware.gpu and driver.get("enabled") is not False:
+        yield from _branch_fit(hardware.gpu, driver, branch)
+
+
+def _branch_fit(gpu: Gpu, driver: Obj, branch: int | None) -> Iterator[Finding]:
+    if branch and gpu.last_driver and branch > gpu.last_driver:
+        yield finding(
+            "driver-branch", f"The {gpu.model} needs driver {gpu.last_driver} or older; the cluster's is {branch}."
+        )
+    elif branch and branch < gpu.first_driver:
+        message = f"The {gpu.model} needs driver {gpu.first_driver} or newer; the cluster's is {branch}."
+        yield finding("driver-branch", message, fix="Upgrade the GPU Operator, or its pinned spec.driver.version.")
+    modules = "open" if driver.get("useOpenKernelModules") else driver.get("kernelModuleType")
+    if gpu.modules and modules in ("open", "proprietary") and modules != gpu.modules:
+        message = (
+            f"The {gpu.model} needs the {gpu.modules} kernel modules; the cluster's driver uses the {modules} ones."
+        )
+        yield finding("driver-branch", message, fix="Set kernelModuleType to auto in the driver's spec.")
+
+
+def operand_tolerations(policy: Obj | None) -> list[Obj]:
+    """A list in the ClusterPolicy replaces the default; it does not extend it."""
+    return dig_list(policy, "spec", "daemonsets", "tolerations") or [GPU_TOLERATION]
+
+
+def toleration_patch(kind: str, obj: Obj, taints: list[Obj]) -> Obj:
+    """The merge patch that lets a ClusterPolicy's, NVIDIADriver's or NodeFeatureDiscovery's pods past the taints."""
+    if kind == "ClusterPolicy":
+        return {"spec": {"daemonsets": {"tolerations": widened(operand_tolerations(obj), taints)}}}
+    if kind == "NVIDIADriver":
+        return {"spec": {"tolerations": widened(dig_list(obj, "spec", "tolerations"), taints)}}
+    tolerations = widened(dig_list(obj, "spec", "operand", "workerTolerations"), taints)
+    return {"spec": {"operand": {"workerTolerations": tolerations}}}
+
+
+def patch_command(kind: str, obj: Obj, patch: Obj) -> str:
+    namespace = ["-n", namespace_of(obj)] if namespace_of(obj) else []
+    body = json.dumps(patch, separators=(",", ":"))
+    return command("oc", "patch", kind.lower(), name_of(obj), *namespace, "--type=merge", "-p", body)
+
+
+def locked_out(kind: str, obj: Obj, taints: list[Obj], *objects: str, stage: str = "") -> Finding:
+    whose = "NFD's worker" if kind == "NodeFeatureDiscovery" else "the GPU operator's pods"
+    return finding(
+        "taint-not-tolerated",
+        f"The taint {spell(taints)} keeps {whose} off the node: there is no toleration for it.",
+        *objects,
+        ref(kind, obj),
+        evidence=f"taint {spell(taints)}",
+        fix=patch_command(kind, obj, toleration_patch(kind, obj, taints)),
+        stage=stage or ("nfd" if kind == "NodeFeatureDiscovery" else ""),
+    )
+
+
+def termination_handler(machine_set: Obj) -> Iterator[Finding]:
+    evicting = [taint for taint in node_taints(machine_set) if taint.get("effect") == "NoExecute"]
+    if evicting and provisioning(provider_spec(machine_set)) != "on-demand":
+        message = (
+            f"The NoExecute taint {spell(evicting)} keeps OpenShift's termination handler off these nodes, "
+            "so a preempted VM is not drained or replaced."
+        )
+        yield finding(
+            "taint-not-tolerated", message, fix="Make the taint NoSchedule.", stage="plan", severity="warning"
+        )
+
+
+def nfd_label_shape(instance: Obj) -> Finding | None:
+    """Whether a NodeFeatureDiscovery's worker config would hide a GPU from the operator."""
+    try:
+        pci = dig(yaml.safe_load(dig_text(instance, "spec", "workerConfig", "configData")), "sources", "pci")
+    except (yaml.YAMLError, RecursionError):
+        return None
+    fields, classes = dig_list(pci, "deviceLabelFields"), dig_list(pci, "deviceClassWhitelist")
+    if fields and sorted(map(str, fields)) not in (["vendor"], ["class", "vendor"]):
+        evidence = f"deviceLabelFields: {fields}"
+    elif classes and all(isinstance(one, str) and not "0302".startswith(one) for one in classes):
+        evidence = f"deviceClassWhitelist: {classes}"
+    else:
+        return None
+    message = "NFD is configured not to write the pci-10de label that the GPU operator looks for."
+    return finding("nfd-label-shape", message, ref("NodeFeatureDiscovery", instance), evidence=evidence)
+
+
+def branch_of(version: str) -> int | None:
+    """580 for 580.173.02 or 580; None for a digest."""
+    return int(version) if version.isdigit() else next(iter(version_in(version)), None)
