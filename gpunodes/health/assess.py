@@ -1,0 +1,171 @@
+"""The verdict. `verify` shows it; `add`, `scale` and `install` wait on it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+from gpunodes.core import sources
+from gpunodes.core.findings import STAGES, Finding, errors, finding, grouped
+from gpunodes.core.machines import replicas_of
+from gpunodes.core.objects import Obj, name_of, ref
+from gpunodes.core.snapshot import Unreadable, View
+from gpunodes.core.text import count, suggestion
+from gpunodes.health.amd import amd_trouble, is_amd
+from gpunodes.health.devices import gpu_count
+from gpunodes.health.drain import drain_trouble
+from gpunodes.health.fitness import stack_fit
+from gpunodes.health.installs import release_of
+from gpunodes.health.machine import machine_trouble, set_trouble
+from gpunodes.health.node import node_advice, node_trouble
+from gpunodes.health.nvidia import is_unmanaged, nvidia_trouble
+from gpunodes.health.operators import (
+    expect_operators,
+    kubernetes_too_old,
+    nfd_trouble,
+    operator_advice,
+    operator_trouble,
+)
+from gpunodes.health.report import NodeReport, Report, Scope, Target
+from gpunodes.health.targets import Fleet, find_fleet
+from gpunodes.health.workload import workload_advice
+from gpunodes.rules.template import judge
+
+ADVICE_SOURCES = (sources.OPERATOR_PODS, sources.SUBSCRIPTIONS, sources.POOLS, sources.CSRS, sources.UNSTARTED_PODS)
+
+
+def assess(view: View, scope: Scope) -> Report:
+    view.expect(*sources.FIRST_LOOK, *(ADVICE_SOURCES if scope.advice else ()))
+    if view.missing:
+        return Report()
+    try:
+        fleet = find_fleet(view, scope)
+    except Unreadable as error:
+        return Report(findings=[could_not_read(error)])
+    nodes = [_judge_node(view, target, scope) for target in fleet.wanted]
+    findings = [node.trouble for node in nodes if node.trouble]
+    findings += _sets(view, fleet, scope, others_work=any(node.ready for node in nodes))
+    # An install runs while the VM boots, and its failure should not wait for the node.
+    if any(STAGES.index(one.stage) <= STAGES.index("nfd") and one.severity == "waiting" for one in findings):
+        findings += [one for one in operator_findings(view, scope) if not _beside_the_point(one, nodes)]
+    findings += _absent(view, fleet, scope)
+    findings += [trouble.as_warning() for one in fleet.leaving if (trouble := drain_trouble(view, one.machine or {}))]
+    usable = sum(node.gpus for node in nodes if node.ready)
+    if usable < scope.min_gpus and Report(nodes, findings).ready:
+        findings.append(
+            finding("too-few-gpus", f"{count(usable, 'GPU')} usable, fewer than the {scope.min_gpus} asked for.")
+        )
+    if scope.advice:
+        findings += _advice(view, nodes, scope)
+    return Report(nodes, grouped(findings))
+
+
+def could_not_read(error: Unreadable, stage: str = "") -> Finding:
+    message = f"Could not tell: {error.source} could not be read."
+    return finding("could-not-read", message, evidence=error.listing.problem, stage=stage, final=error.listing.lasting)
+
+
+def _attempt(check: Callable[[], Finding | None], stage: str) -> Finding | None:
+    try:
+        return check()
+    except Unreadable as error:
+        return could_not_read(error, stage)
+
+
+def _judge_node(view: View, target: Target, scope: Scope) -> NodeReport:
+    def walk() -> Finding | None:
+        if target.machine and (trouble := machine_trouble(view, target, target.machine, scope)):
+            return trouble
+        if not scope.covers("node"):
+            return None
+        if (trouble := node_trouble(view, target)) or not scope.covers("nfd"):
+            return trouble
+        trouble = amd_trouble(view, target) if is_amd(view, target.node or {}) else nvidia_trouble(view, target, scope)
+        # An NFD operator that OLM cannot install is a fault of a later stage than the label that it withholds.
+        return trouble if trouble and (scope.covers(trouble.stage) or trouble.stage == "operator") else None
+
+    trouble = _attempt(walk, "operator" if target.node else "machine")
+    reached = scope.until if STAGES.index(scope.until) < STAGES.index("validator") else "validator"
+    return NodeReport(target, trouble, gpu_count(view, target), reached)
+
+
+def operator_findings(view: View, scope: Scope) -> list[Finding]:
+    checks = (("nfd", nfd_trouble), ("operator", operator_trouble))
+    found = (_attempt(partial(check, view, scope.installing), stage) for stage, check in checks if scope.covers(stage))
+    return list(filter(None, found))
+
+
+def _beside_the_point(one: Finding, nodes: list[NodeReport]) -> bool:
+    """Whether working nodes show that this cluster gets its GPUs some other way."""
+    return one.code in ("nfd-missing", "operator-missing") and any(
+        node.ready and node.gpus and "nvidia.com/gpu.present" not in node.target.labels for node in nodes
+    )
+
+
+def _sets(view: View, fleet: Fleet, scope: Scope, others_work: bool) -> Iterator[Finding]:
+    machines: defaultdict[str, list[Obj]] = defaultdict(list)
+    for target in fleet.wanted:
+        machines[name_of(target.machine_set)].append(target.machine or {})
+    for machine_set in fleet.machine_sets:
+        if trouble := set_trouble(view, machine_set, machines[name_of(machine_set)]):
+            yield trouble
+        elif not replicas_of(machine_set) and not machines[name_of(machine_set)]:
+            found = _without_a_node(view, machine_set, scope)
+            # A parked set does not make a cluster with working GPUs unready, unless it was asked about.
+            yield from (one.as_warning() if others_work and not scope.machine_sets else one for one in found)
+
+
+def _without_a_node(view: View, machine_set: Obj, scope: Scope) -> Iterator[Finding]:
+    subject = ref("MachineSet", machine_set)
+    yield finding("no-gpu-tested", "No GPU was tested for a set that wants 0 replicas.", subject)
+    yield from operator_findings(view, scope)
+    if scope.since:  # the plan has judged the set already, and the user may have overruled a check
+        return
+    on_gcp = "machineType" in str(machine_set["spec"])
+    found = judge(machine_set, view.catalogue, release_of(view), view.now.date()) if on_gcp else []
+    for one in errors([*found, *stack_fit(view, machine_set)]):
+        if scope.covers(one.stage):
+            yield replace(one, objects=one.objects or (subject,))
+
+
+def _absent(view: View, fleet: Fleet, scope: Scope) -> Iterator[Finding]:
+    for name in scope.machine_sets:
+        if name not in map(name_of, fleet.machine_sets):
+            known = [name_of(one) for one in view.peek(sources.MACHINE_SETS)]
+            if scope.since:
+                yield finding("no-gpu-nodes", f"MachineSet {name} was deleted.", final=True)
+            elif name in known:
+                yield finding("no-gpu-nodes", f"MachineSet {name} has no GPUs, or is being deleted.")
+            else:
+                yield finding("no-gpu-nodes", f"There is no MachineSet {name}.{suggestion(name, known)}")
+    names = {name for one in fleet.wanted for name in (one.name, name_of(one.machine))}
+    for name in scope.nodes:
+        if name not in names:
+            yield finding(
+                "no-gpu-nodes", f"There is no node {name}.{suggestion(name, map(name_of, view.peek(sources.NODES)))}"
+            )
+    if not (fleet.machine_sets or fleet.wanted or scope.machine_sets or scope.nodes):
+        expect_operators(view)
+        plain = view.listing(sources.MACHINE_SETS).absent
+        # Without Machine API, a GPU node is invisible until NFD labels it.
+        hidden = kubernetes_too_old(view)
+        fix = (
+            "Without NFD a node's GPUs cannot be seen. Install the GPU Operator, or name the node with --node."
+            if plain
+            else ""
+        )
+        yield hidden or finding("no-gpu-nodes", "There is no GPU node and no GPU MachineSet.", fix=fix)
+
+
+def _advice(view: View, nodes: list[NodeReport], scope: Scope) -> Iterator[Finding]:
+    ready = [node.target for node in nodes if node.ready and node.target.node]
+    for target in ready:
+        yield from node_advice(view, target)
+        if scope.covers("validator") and not view.listing(sources.POLICIES).problem and is_unmanaged(view, target):
+            yield finding(
+                "not-validated", "No ClusterPolicy validates these nodes; their GPUs are allocatable.", target.ref
+            )
+    if scope.covers("operator"):
+        yield from operator_advice(view, all_ready=bool(ready) and len(ready) == len(nodes))
+    if scope.covers("workload"):
+        yield from workload_advice(view, ready)

@@ -1,0 +1,153 @@
+"""Google's reasons for refusing a VM, told apart."""
+
+import re
+from datetime import datetime, timedelta
+
+from gpunodes.core import sources
+from gpunodes.core.findings import Finding, finding
+from gpunodes.core.machines import NAMESPACE, boot_disk, has_vm, phase_of, provider_spec, set_name_of, zone_of
+from gpunodes.core.objects import Obj, created, dig_list, dig_map, dig_text, moment, name_of, ref
+from gpunodes.core.snapshot import Operations, View
+from gpunodes.core.text import command
+from gpunodes.health import patience
+from gpunodes.health.pods import event_subject
+
+_STOCKOUT = r"ZONE_RESOURCE_POOL_EXHAUSTED|does not have enough resources|STOCKOUT"
+_QUOTA = r"Quota '(\w+)' exceeded|(?:Quota exceeded|No quota found)\. Metric: (\w+)|QUOTA_EXCEEDED"
+_NOT_OFFERED = r"not available in the zone|(accelerator|machine)Types/[\w-]+' was not found|does not exist in zone"
+_SUCCESSOR_GAP = timedelta(minutes=2)
+
+
+def project_of(machine: Obj) -> str:
+    provider_id = re.match(r"gce://([^/]+)/", dig_text(machine, "spec", "providerID"))
+    return dig_text(provider_spec(machine), "projectID") or (provider_id[1] if provider_id else "")
+
+
+def refusal(said: str, machine: Obj) -> Finding | None:
+    """What Google, or the provider asking Google, meant by this text."""
+    subject, zone = ref("machine", machine), zone_of(machine)
+    if re.search(_STOCKOUT, said):
+        hinted = hinted_zones(said)
+        fix = (
+            f"Google reports stock in {', '.join(hinted)}: add the nodes there with --zone {hinted[0]}"
+            if hinted
+            else ""
+        )
+        return finding(
+            "gcp-stockout", f"Google is out of stock for this VM in {zone}.", subject, evidence=said, fix=fix
+        )
+    if quotas := list(re.finditer(_QUOTA, said)):
+        metric = next((match[1] or match[2] for match in quotas if match[1] or match[2]), "")
+        where = "project-wide" if "globally" in said or metric.endswith("ALL_REGIONS") else "regional"
+        return finding("gcp-quota-exceeded", f"The {where} quota {metric} is used up.", subject, evidence=said)
+    if constraints := dict.fromkeys(re.findall(r"\b(?:constraints|customConstraints)/[\w.]*\w", said)):
+        shielded = "constraints/compute.requireShieldedVm" in constraints
+        fix = (
+            "The policy needs Secure Boot, and so a signed GPU driver. Else ask for an exception for this project."
+            if shielded
+            else ""
+        )
+        return finding(
+            "gcp-org-policy",
+            f"Organisation policy forbids the VM: {', '.join(constraints)}.",
+            subject,
+            evidence=said,
+            fix=fix,
+        )
+    if "cloudkms." in said:
+        return finding(
+            "gcp-kms-denied",
+            "Compute Engine may not use the disk's KMS key.",
+            subject,
+            evidence=said,
+            fix=_grant(machine),
+        )
+    if re.search(_NOT_OFFERED, said):
+        return finding("gcp-not-offered", f"{zone} does not offer this machine type or GPU.", subject, evidence=said)
+    if "do not support live migration" in said:
+        return finding(
+            "host-maintenance",
+            "Google refuses a GPU VM that is set to live-migrate.",
+            subject,
+            evidence=said,
+            stage="cloud",
+        )
+    return None
+
+
+def other_refusal(said: str, machine: Obj) -> Finding:
+    return refusal(said, machine) or finding(
+        "gcp-refused", "Google refused to create the VM.", ref("machine", machine), evidence=said
+    )
+
+
+def hinted_zones(said: str) -> list[str]:
+    hint = re.search(r"zonesAvailable\W+([a-z0-9,-]+)", said)
+    return [zone for zone in hint[1].split(",") if zone] if hint else []
+
+
+def _grant(machine: Obj) -> str:
+    encryption = dig_map(boot_disk(provider_spec(machine)), "encryptionKey")
+    key, project = dig_map(encryption, "kmsKey"), project_of(machine)
+    if not key:
+        return ""
+    number = command("gcloud", "projects", "describe", project, "--format=value(projectNumber)")
+    account = dig_text(encryption, "kmsKeyServiceAccount")
+    member = (
+        command(f"serviceAccount:{account}")
+        if account
+        else f'"serviceAccount:service-$({number})@compute-system.iam.gserviceaccount.com"'
+    )
+    grant = command(
+        *("gcloud", "kms", "keys", "add-iam-policy-binding", key.get("name"), "--keyring", key.get("keyRing")),
+        *("--location", key.get("location"), "--project", key.get("projectID") or project),
+        *("--role", "roles/cloudkms.cryptoKeyEncrypterDecrypter", "--member"),
+    )
+    return f"{grant} {member}"
+
+
+def failed_insert(view: View, machine: Obj, replaced_since: datetime | None) -> Finding | None:
+    """Google's verdict on the Machine's VM. The provider throws it away, so only the zone's operations have it.
+
+    A health check replaces failed Spot Machines at once; with `replaced_since`, a predecessor's verdict counts.
+    """
+    prefix = set_name_of(machine) or name_of(machine)
+    question = Operations(project_of(machine), zone_of(machine), prefix)
+    if not question.project or not question.zone:
+        return None
+    done, present = view.once(question, lambda: _finished_inserts(view, question))
+    own = done.get(name_of(machine))
+    if not own and replaced_since:
+        earliest = max(replaced_since, created(machine) - _SUCCESSOR_GAP)
+        gone = (one for name, one in done.items() if name not in present and len(name) == len(name_of(machine)))
+        own = max((one for one in gone if earliest <= _inserted(one) <= created(machine)), key=_inserted, default=None)
+    problems = dig_list(own, "error", "errors")
+    return other_refusal(" ".join(map(_spelt, problems)), machine) if problems else None
+
+
+def _finished_inserts(view: View, question: Operations) -> tuple[dict[str, Obj], set[str]]:
+    """The latest finished insert for each VM name, and the names of the set's Machines."""
+    machines = [one for one in view.peek(sources.MACHINES) if name_of(one).startswith(question.prefix)]
+    pending = [one for one in machines if not has_vm(one)]
+    events = view.index(sources.events_in(NAMESPACE), event_subject)
+    stamp = (
+        tuple(
+            (name_of(one), phase_of(one), sum(event.get("count") or 1 for event in events.get(name_of(one), [])))
+            for one in pending
+        ),
+        patience.recheck(view, max(map(created, pending), default=view.now), first=4, growth=1.25),
+    )
+    finished = sorted((one for one in view.ask(question, stamp) or [] if one.get("status") == "DONE"), key=_inserted)
+    return {dig_text(one, "targetLink").rpartition("/")[2]: one for one in finished}, set(map(name_of, machines))
+
+
+def _inserted(operation: Obj) -> datetime:
+    return moment(operation, "insertTime")
+
+
+def _spelt(problem: Obj) -> str:
+    hints = (
+        dig_text(detail, "errorInfo", "metadatas", "zonesAvailable") for detail in dig_list(problem, "errorDetails")
+    )
+    hint = next(filter(None, hints), "")
+    return f"{problem.get('code')}: {problem.get('message')}" + (f" (zonesAvailable: {hint})" if hint else "")

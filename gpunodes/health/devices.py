@@ -1,0 +1,101 @@
+"""Counting a node's allocatable GPUs, with MIG, time-slicing and DRA in mind."""
+
+import re
+from datetime import datetime
+
+from gpunodes.core import sources
+from gpunodes.core.findings import Finding, finding
+from gpunodes.core.machines import gpus_of, node_labels, provider_spec
+from gpunodes.core.objects import Obj, dig_list, dig_map, dig_text, quantity
+from gpunodes.core.snapshot import View
+from gpunodes.core.text import count
+from gpunodes.health import patience
+from gpunodes.health.report import Target
+
+MIG_LABEL = "nvidia.com/mig.config"
+PLUGIN_CONFIG_LABEL = "nvidia.com/device-plugin.config"
+TIME_SLICE_PREFIX = "time-slice-"
+_VENDORS = ("nvidia.com/", "amd.com/")
+_NETWORK_DEVICE = re.compile(r"nic|rdma|roce|sriov|hostdev|mlnx|_vf|_pf|bf_|switch", re.IGNORECASE)
+
+
+def gpu_resources(resources: Obj) -> dict[str, int]:
+    """The GPUs in a resource list, by name. NVIDIA's network cards share the prefix."""
+    counts = ((name, quantity(value)) for name, value in resources.items() if name.startswith(_VENDORS))
+    return {name: number for name, number in counts if number and not _NETWORK_DEVICE.search(name)}
+
+
+def allocatable(node: Obj | None) -> dict[str, int]:
+    return gpu_resources(dig_map(node, "status", "allocatable"))
+
+
+def requested(pod: Obj) -> dict[str, int]:
+    """The GPUs that a pod holds. Init containers run first, so they count only where they ask for more."""
+
+    def of(container: Obj) -> dict[str, int]:
+        return gpu_resources(dig_map(container, "resources", "requests") | dig_map(container, "resources", "limits"))
+
+    total: dict[str, int] = {}
+    for container in dig_list(pod, "spec", "containers"):
+        total |= {name: total.get(name, 0) + number for name, number in of(container).items()}
+    for container in dig_list(pod, "spec", "initContainers"):
+        total |= {name: max(total.get(name, 0), number) for name, number in of(container).items()}
+    return total
+
+
+def _slice_node(resource_slice: Obj) -> str:
+    is_gpu = dig_text(resource_slice, "spec", "driver") in ("gpu.nvidia.com", "gpu.amd.com")
+    return dig_text(resource_slice, "spec", "nodeName") if is_gpu else ""
+
+
+def dra_devices(view: View, node_name: str) -> int:
+    return sum(
+        len(dig_list(one, "spec", "devices")) for one in view.index(sources.SLICES, _slice_node).get(node_name, [])
+    )
+
+
+def gpu_count(view: View, target: Target) -> int:
+    if not target.node:
+        return 0
+    return sum(allocatable(target.node).values()) or dra_devices(view, target.name)
+
+
+def wanted_label(target: Target, key: str) -> str:
+    """Machine API copies the Machine's labels to the node a moment after it joins."""
+    return node_labels(target.machine).get(key) or target.labels.get(key, "")
+
+
+def mig_profile(target: Target) -> str:
+    profile = wanted_label(target, MIG_LABEL)
+    return "" if profile == "all-disabled" else profile
+
+
+def count_trouble(view: View, target: Target, since: datetime, log: str = "") -> Finding | None:
+    """`since` is when the device plugin started; the kubelet reports its devices a little later."""
+    have = sum(allocatable(target.node).values())
+    capacity = sum(gpu_resources(dig_map(target.node, "status", "capacity")).values())
+    expected, shared = _expected(view, target)
+    if have >= max(expected, capacity, 1):
+        return None
+    resharing = shared and have >= capacity
+    if (not have or resharing) and not log and view.age(since) < patience.REACTION:
+        return finding("starting", "Waiting for the GPUs to be allocatable.", target.ref, stage="device-plugin")
+    message = f"Only {have} of {count(max(expected, capacity, 1), 'GPU')} on the node can be allocated."
+    evidence = log or f"capacity {capacity}, allocatable {have}"
+    return finding("gpus-missing", message, target.ref, evidence=evidence, final=bool(log or (have and not resharing)))
+
+
+def _expected(view: View, target: Target) -> tuple[int, bool]:
+    """How many devices the node should offer at least, and whether its GPUs are shared."""
+    spec = provider_spec(target.machine) or {"machineType": target.labels.get("node.kubernetes.io/instance-type", "")}
+    hardware = view.catalogue.hardware(spec)
+    physical = hardware.gpu_count or gpus_of(target.machine_set, view.catalogue)
+    each, shared = 1, False
+    if profile := mig_profile(target):
+        each, shared = hardware.gpu.mig.get(profile.removeprefix("all-"), 1) if hardware.gpu else 1, True
+    if slices := re.fullmatch(TIME_SLICE_PREFIX + r"(\d{1,4})", wanted_label(target, PLUGIN_CONFIG_LABEL)):
+        each, shared = each * int(slices[1]), True
+    elif not profile:
+        each = max(quantity(target.labels.get("nvidia.com/gpu.replicas")), 1)
+        shared = each > 1
+    return physical * each, shared

@@ -1,0 +1,209 @@
+"""An NVIDIA node's chain from NFD's label to validated, allocatable GPUs."""
+
+from dataclasses import replace
+
+from gpunodes.core import sources
+from gpunodes.core.findings import Finding, finding
+from gpunodes.core.machines import provider_spec, secure_boot
+from gpunodes.core.objects import Obj, changed, dig, dig_list, dig_text, labels_of, ref
+from gpunodes.core.snapshot import View
+from gpunodes.core.taints import spell, untolerated
+from gpunodes.health import operands, patience
+from gpunodes.health.devices import MIG_LABEL, allocatable, count_trouble, dra_devices, mig_profile
+from gpunodes.health.installs import cluster_policy, pod_template, standalone_plugin
+from gpunodes.health.nfd import OS_BUILD_LABEL, label_trouble, stale_labels
+from gpunodes.health.node import upgrade_trouble
+from gpunodes.health.operands import (
+    DRIVER,
+    PLUGIN,
+    TOOLKIT,
+    VALIDATOR,
+    is_expected,
+    operand_trouble,
+    pod_of,
+    ready_since,
+)
+from gpunodes.health.operators import operator_trouble
+from gpunodes.health.pods import diagnose, is_ready, logs_of, proved_by, unfinished
+from gpunodes.health.report import Scope, Target
+from gpunodes.rules.stack import is_stock_driver
+
+_BEFORE_THE_PLUGIN = ("driver-validation", "toolkit-validation")
+
+
+def is_unmanaged(view: View, target: Target) -> bool:
+    """Whether no ClusterPolicy stands behind this node: it has DRA, a plugin run by hand, or nothing yet."""
+    claimed = operands.DEPLOY + VALIDATOR.switch in target.labels
+    return not claimed and not cluster_policy(view) and not view.need(sources.POLICIES)
+
+
+def nvidia_trouble(view: View, target: Target, scope: Scope) -> Finding | None:
+    if not scope.covers("operator"):
+        return label_trouble(view, target, scope)
+    if is_unmanaged(view, target) or (not cluster_policy(view) and view.peek(sources.GPU_CLUSTERS)):
+        return _without_policy(view, target, scope)
+    # Once the operator has taken the node on, a lost label does not stop its GPUs.
+    if target.labels.get("nvidia.com/gpu.present") != "true" and (unlabelled := label_trouble(view, target, scope)):
+        return unlabelled
+    if not scope.covers("driver"):
+        claimed = target.labels.get("nvidia.com/gpu.present") == "true"
+        return operator_trouble(view, scope.installing) or (
+            None if claimed else operand_trouble(view, VALIDATOR, target, scope, changed(target.node))
+        )
+    sandbox = dig(cluster_policy(view), "spec", "sandboxWorkloads")
+    workload = target.labels.get("nvidia.com/gpu.workload.config") or dig_text(sandbox, "defaultWorkload")
+    if dig(sandbox, "enabled") and workload.startswith("vm-"):
+        return _for_virtual_machines(view, target, scope, workload)
+    return (
+        _driver(view, target, scope)
+        or upgrade_trouble(target)
+        or operand_trouble(view, TOOLKIT, target, scope, ready_since(view, target, DRIVER))
+        or _after_the_toolkit(view, target, scope)
+    )
+
+
+def _driver(view: View, target: Target, scope: Scope) -> Finding | None:
+    trouble = operand_trouble(view, DRIVER, target, scope, changed(target.node))
+    if not trouble or trouble.stage != "driver":
+        return trouble
+    if trouble.code != "driver-secure-boot" and (
+        stale := stale_labels(view, target, harmful=trouble.severity == "error")
+    ):
+        return stale
+    pod = pod_of(view, DRIVER, target)
+    if pod and trouble.code != "image-pull" and (no_toolkit := _toolkit_tag_missing(view, target, pod)):
+        return no_toolkit
+    if trouble.code == "driver-load-failed" and secure_boot(provider_spec(target.machine)):
+        message = "The kernel does not load the driver, and the Machine has Secure Boot on."
+        return finding("driver-secure-boot", message, *trouble.objects, evidence=trouble.evidence)
+    return trouble
+
+
+def _toolkit_tag_missing(view: View, target: Target, pod: Obj) -> Finding | None:
+    build, policy = target.labels.get(OS_BUILD_LABEL, ""), cluster_policy(view)
+    opted_out = dig(policy, "spec", "operator", "use_ocp_driver_toolkit") is False
+    if not build or opted_out or not is_stock_driver(dig(policy, "spec", "driver") or {}):
+        return None
+    streams = view.peek(sources.TOOLKIT_STREAM)
+    tags = [dig_text(tag, "name") for stream in streams for tag in dig_list(stream, "spec", "tags")]
+    if build in tags or not (tags or labels_of(pod).get("openshift.driver-toolkit.rhcos-image-missing") == "true"):
+        return None
+    message = f"The driver-toolkit ImageStream has no tag for the node's OS build, {build}."
+    return finding("driver-toolkit-missing", message, ref("pod", pod), evidence=f"tags: {', '.join(tags) or 'none'}")
+
+
+def _after_the_toolkit(view: View, target: Target, scope: Scope) -> Finding | None:
+    since = ready_since(view, target, DRIVER, TOOLKIT)
+    validator = pod_of(view, VALIDATOR, target)
+    if not validator:
+        return operand_trouble(view, VALIDATOR, target, scope, since)
+    # The device plugin waits for the validator's first two checks, so those belong to the driver stage.
+    held_at = [status.get("name") for status in unfinished(validator)] if not is_ready(validator) else []
+    if held_at and held_at[0] in _BEFORE_THE_PLUGIN:
+        return diagnose(view, validator, "driver", f"the validator's {held_at[0]}", since)
+    if not scope.covers("device-plugin"):
+        return None
+    if trouble := _mig(view, target) or operand_trouble(view, PLUGIN, target, scope, since) or _count(view, target):
+        return trouble
+    return _validator(view, target, scope, validator) if scope.covers("validator") else None
+
+
+def _count(view: View, target: Target) -> Finding | None:
+    if not is_expected(view, PLUGIN, target) and not allocatable(target.node) and dra_devices(view, target.name):
+        return None
+    since = ready_since(view, target, PLUGIN)
+    trouble, plugin = count_trouble(view, target, since), pod_of(view, PLUGIN, target)
+    if not trouble or not plugin:
+        return trouble
+    log = logs_of(view, plugin, dig_list(plugin, "status", "containerStatuses"), "device-plugin")
+    proved = proved_by(view, log, "device-plugin", ref("pod", plugin))
+    if proved and proved.code == "gpus-missing":
+        return count_trouble(view, target, since, proved.evidence)
+    return proved or trouble
+
+
+def _mig(view: View, target: Target) -> Finding | None:
+    state = target.labels.get(f"{MIG_LABEL}.state", "")
+    product = target.labels.get("nvidia.com/gpu.product", "")
+    if state == "failed" or (product.endswith("MIG-INVALID") and state != "pending"):
+        evidence = f"{MIG_LABEL}.state=failed" if state == "failed" else f"nvidia.com/gpu.product={product}"
+        message = "The node's MIG layout could not be applied, or does not fit the strategy."
+        return finding("mig-config", message, target.ref, evidence=evidence, final=state == "failed")
+    wanted = mig_profile(target)
+    applied = state == "success" and target.labels.get(MIG_LABEL) == wanted
+    if state in ("pending", "rebooting") or (
+        wanted and not applied and is_expected(view, operands.MIG_MANAGER, target)
+    ):
+        manager = pod_of(view, operands.MIG_MANAGER, target)
+        if manager and not is_ready(manager):
+            return diagnose(
+                view, manager, "device-plugin", operands.MIG_MANAGER.title, ready_since(view, target, DRIVER, TOOLKIT)
+            )
+        return finding("starting", "Waiting for the MIG layout to be applied.", target.ref, stage="device-plugin")
+    return None
+
+
+def _validator(view: View, target: Target, scope: Scope, validator: Obj) -> Finding | None:
+    since = ready_since(view, target, DRIVER, TOOLKIT)
+    trouble = operand_trouble(view, VALIDATOR, target, scope, since)
+    if not trouble:
+        return None
+    if trouble.code == "validator-evicted":
+        evicting = [
+            taint
+            for taint in untolerated(dig_list(target.node, "spec", "taints"), [])
+            if taint.get("effect") == "NoExecute"
+        ]
+        if not evicting:  # something else deleted the test pod, and it may pass next time
+            return finding(
+                "container-failing", trouble.message, *trouble.objects, evidence=trouble.evidence, stage="validator"
+            )
+        return replace(
+            trouble, message=f"The taint {spell(evicting)} evicts the validator's test pod, which does not tolerate it."
+        )
+    # The validator only waits for its test pod; that one has the real error.
+    if [status.get("name") for status in unfinished(validator)] == [
+        "cuda-validation"
+    ] and trouble.code != "fabric-manager":
+        test = pod_of(view, operands.CUDA_TEST, target)
+        if test and dig(test, "status", "phase") != "Succeeded":
+            from_test = diagnose(view, test, "validator", operands.CUDA_TEST.title, since)
+            return trouble if from_test.code == "starting" or from_test.severity > trouble.severity else from_test
+    return trouble
+
+
+def _for_virtual_machines(view: View, target: Target, scope: Scope, workload: str) -> Finding | None:
+    manager = operands.VFIO if workload == "vm-passthrough" else operands.VGPU
+    chain = (manager, operands.SANDBOX_PLUGIN, operands.SANDBOX_VALIDATOR)
+    troubles = (operand_trouble(view, operand, target, scope, changed(target.node)) for operand in chain)
+    if trouble := next(filter(None, troubles), None):
+        return trouble
+    return (
+        None
+        if allocatable(target.node)
+        else count_trouble(view, target, ready_since(view, target, operands.SANDBOX_PLUGIN))
+    )
+
+
+def _without_policy(view: View, target: Target, scope: Scope) -> Finding | None:
+    if view.peek(sources.GPU_CLUSTERS):
+        for operand in (DRIVER, operands.DRA_PLUGIN, operands.DRA_VALIDATOR):
+            pod = pod_of(view, operand, target)
+            if pod and not is_ready(pod):
+                return diagnose(view, pod, operand.stage, operand.title, changed(target.node))
+    if allocatable(target.node):
+        return count_trouble(view, target, changed(target.node))
+    if dra_devices(view, target.name):
+        return None
+    plugin = standalone_plugin(view)
+    needs_nfd = not plugin or "feature.node.kubernetes.io" in str(pod_template(plugin))
+    if trouble := (label_trouble(view, target, scope) if needs_nfd else None) or operator_trouble(
+        view, scope.installing
+    ):
+        return trouble
+    if plugin:
+        return operands.standalone_trouble(view, target, plugin) or count_trouble(view, target, changed(target.node))
+    view.need(sources.SLICES)
+    return patience.starting(
+        view, "device-plugin", "the node's GPUs to be published", changed(target.node), patience.OPERAND, target.ref
+    )

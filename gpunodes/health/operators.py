@@ -1,0 +1,214 @@
+"""Whether NFD and the GPU operator are there and working, for the cluster as a whole."""
+
+from collections.abc import Iterator
+
+from gpunodes.core import sources
+from gpunodes.core.findings import Finding, finding
+from gpunodes.core.objects import (
+    Obj,
+    Version,
+    changed,
+    condition,
+    created,
+    dig,
+    dig_text,
+    dotted,
+    holds,
+    name_of,
+    namespace_of,
+    ref,
+    version_in,
+)
+from gpunodes.core.snapshot import ServerVersion, View
+from gpunodes.core.text import command
+from gpunodes.health import patience
+from gpunodes.health.installs import (
+    GPU,
+    NFD,
+    Install,
+    cluster_policy,
+    find_install,
+    install_sources,
+    nfd_worker,
+    release_of,
+    require_readable,
+    standalone_plugin,
+)
+from gpunodes.health.olm import install_plan, olm_trouble, plan_failure
+from gpunodes.health.pods import current, diagnose, is_ready, warnings_about
+
+_GRPC_PROBES = (1, 24)
+
+
+def expect_operators(view: View) -> None:
+    view.expect(*install_sources(NFD), *install_sources(GPU), sources.DAEMON_SETS, sources.OPERATOR_PODS)
+
+
+def nfd_trouble(view: View, installing: bool) -> Finding | None:
+    expect_operators(view)
+    return view.once(nfd_trouble, lambda: _nfd_trouble(view, installing))
+
+
+def operator_trouble(view: View, installing: bool) -> Finding | None:
+    expect_operators(view)
+    return view.once(operator_trouble, lambda: _operator_trouble(view, installing))
+
+
+def _nfd_trouble(view: View, installing: bool) -> Finding | None:
+    install, worker = find_install(view, NFD), nfd_worker(view)
+    if not worker:
+        if not install.present:
+            require_readable(view, NFD)
+            view.need(sources.DAEMON_SETS)
+            # Older GPU operators bring NFD along, by Helm or in their own InstallPlan.
+            gpu = find_install(view, GPU)
+            bundled = plan_failure(install_plan(view, NFD, gpu.namespace, None)) if gpu.subscription else None
+            return bundled or kubernetes_too_old(view) or _missing(view, install, "nfd-missing", installing)
+        if trouble := _with_pod(view, install, olm_trouble(view, install, installing)):
+            return trouble
+        if not install.instance:
+            return _no_instance(view, install, "nfd-missing", installing)
+    namespace = namespace_of(worker) or install.namespace
+    pods = view.peek(sources.pods_in(namespace))
+    master = current([pod for pod in pods if "nfd-master" in name_of(pod) or "discovery-master" in name_of(pod)])
+    if master and not is_ready(master):
+        trouble = diagnose(view, master, "nfd", "NFD's master")
+        pinned = dig_text(install.instance, "spec", "operand", "image")
+        release = release_of(view)[:2] or install.version[:2]
+        if trouble.severity == "error" and pinned and version_in(pinned.rpartition(":")[2])[:2] not in ((), release):
+            message = "NFD's master is failing, on an image that is pinned to another release."
+            return finding(
+                "nfd-image-pinned", message, *trouble.objects, evidence=f"operand.image: {pinned}", final=trouble.final
+            )
+        return trouble
+    if not worker and not holds(install.instance, "Available"):
+        return patience.starting(view, "nfd", "NFD to start its workers", created(install.instance), patience.LABELS)
+    return None
+
+
+def _operator_trouble(view: View, installing: bool) -> Finding | None:
+    install = find_install(view, GPU)
+    policy = install.instance
+    if not install.present:
+        if standalone_plugin(view):
+            return None
+        require_readable(view, GPU)
+        return kubernetes_too_old(view) or _missing(view, install, "operator-missing", installing)
+    if trouble := _with_pod(view, install, olm_trouble(view, install, installing)):
+        return trouble
+    if not policy:
+        return None if view.peek(sources.GPU_CLUSTERS) else _no_instance(view, install, "operator-missing", installing)
+    error, subject = condition(policy, "Error"), ref("ClusterPolicy", policy)
+    said = dig_text(error, "message")
+    # The missing OS label is NFD's doing, and normal while a node joins.
+    if holds(policy, "Error") and error.get("reason") == "ReconcileFailed" and "unable to retrieve OS" not in said:
+        final = "cannot co-exist" in said or "invalid image" in said
+        return finding(
+            "policy-error", "The GPU operator cannot apply its ClusterPolicy.", subject, evidence=said, final=final
+        )
+    if not dig(policy, "status", "state"):
+        return patience.starting(
+            view,
+            "operator",
+            "the GPU operator to act on its ClusterPolicy",
+            created(policy),
+            patience.REACTION,
+            subject,
+        )
+    return None
+
+
+def _with_pod(view: View, install: Install, trouble: Finding | None) -> Finding | None:
+    """OLM's view of an operator whose pod is failing is only a timeout; the pod has the cause."""
+    if trouble and trouble.code not in ("starting", "overdue", "csv-failed"):
+        return trouble
+    pod = install.pod
+    if install.product is NFD and (install.csv or install.deployment):
+        pod = current(
+            [one for one in view.peek(sources.pods_in(install.namespace)) if name_of(one).startswith(NFD.deployment)]
+        )
+    if pod and not is_ready(pod):
+        from_pod = diagnose(view, pod, "operator", install.product.title)
+        return from_pod if from_pod.severity == "error" or not trouble else trouble
+    if not pod and dig(install.deployment, "spec", "replicas") == 0:
+        fix = command("oc", "scale", "deployment", install.product.deployment, "-n", install.namespace, "--replicas=1")
+        return finding("operator-missing", f"The Deployment of {install.product.title} is scaled to 0.", fix=fix)
+    return trouble
+
+
+def _missing(view: View, install: Install, code: str, installing: bool) -> Finding:
+    if installing:
+        return finding("starting", f"Waiting for OLM to install {install.product.title}.", stage="operator")
+    fix = "Install it with NVIDIA's Helm chart." if view.listing(sources.SUBSCRIPTIONS).absent else ""
+    return finding(code, f"There is no install of {install.product.title}.", fix=fix)
+
+
+def _no_instance(view: View, install: Install, code: str, installing: bool) -> Finding:
+    kind = install.product.instances.kind.name
+    elsewhere = view.need(install.product.instances)
+    if installing:
+        return finding("starting", f"Waiting for OLM to install {install.product.title}.", stage="operator")
+    # Argo CD creates the instance a moment after the operator.
+    fresh = view.age(created(install.csv or install.deployment)) < patience.REACTION
+    message = f"There is no {kind} for {install.product.title} to act on."
+    evidence = f"{ref(kind, elsewhere[0])} is ignored outside namespace {install.namespace}" if elsewhere else ""
+    return finding(code, message, f"namespace/{install.namespace}", evidence=evidence, final=not fresh)
+
+
+def kubernetes_version(view: View) -> Version:
+    """The older of the API server and the newest kubelet."""
+    kubelets = [version_in(dig_text(node, "status", "nodeInfo", "kubeletVersion")) for node in view.peek(sources.NODES)]
+    return min(filter(None, (max(kubelets, default=()), version_in(view.ask(ServerVersion()) or ""))), default=())
+
+
+def kubernetes_too_old(view: View) -> Finding | None:
+    """Helm fails before it writes anything, so the version is the only trace."""
+    if find_install(view, GPU).present or not view.listing(sources.SUBSCRIPTIONS).absent:
+        return None
+    version = kubernetes_version(view)
+    if not () < version < _GRPC_PROBES:
+        return None
+    message = (
+        f"The GPU Operator is not installed, and Kubernetes {dotted(version[:2])} is too old for it: "
+        'the chart\'s NFD uses gRPC probes from v24.3 (unknown field "grpc").'
+    )
+    return finding("kubernetes-too-old", message, evidence=f"Kubernetes v{dotted(version)}")
+
+
+def creation_refused(view: View, daemon_set: Obj, stage: str) -> Finding | None:
+    """A DaemonSet that may not create pods says so only in its events."""
+    refusals = [event for event in warnings_about(view, daemon_set) if event.get("reason") == "FailedCreate"]
+    wanted, placed = (dig(daemon_set, "status", key) for key in ("desiredNumberScheduled", "currentNumberScheduled"))
+    if not refusals or (wanted and placed == wanted):
+        return None
+    # The operator creates a DaemonSet before its service account's rights have spread.
+    young = view.age(changed(daemon_set)) < patience.MINUTE
+    message = f"DaemonSet {name_of(daemon_set)} is not allowed to create its pods."
+    evidence = dig_text(refusals[0], "message")
+    return finding(
+        "pod-blocked",
+        message,
+        ref("DaemonSet", daemon_set),
+        evidence=evidence,
+        stage=stage,
+        severity="waiting" if young else "error",
+    )
+
+
+def operator_advice(view: View, all_ready: bool) -> Iterator[Finding]:
+    pod, policy = current(view.peek(sources.OPERATOR_PODS)), cluster_policy(view)
+    for subscription in view.peek(sources.SUBSCRIPTIONS):
+        installed = dig_text(subscription, "status", "installedCSV")
+        if GPU.owns(installed) and condition(subscription, "InstallPlanPending").get("reason") == "RequiresApproval":
+            message = f"An upgrade from {installed} waits for approval."
+            yield finding("upgrade-pending", message, ref("Subscription", subscription))
+    if all_ready and pod and not is_ready(pod):
+        yield diagnose(view, pod, "operator", GPU.title).as_warning()
+    elif all_ready and policy and dig(policy, "status", "state") == "notReady":
+        evidence = dig_text(condition(policy, "Error"), "message")
+        yield finding(
+            "operand-not-ready",
+            "These GPUs work, but the ClusterPolicy is not ready.",
+            ref("ClusterPolicy", policy),
+            evidence=evidence,
+        )

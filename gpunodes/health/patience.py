@@ -1,0 +1,30 @@
+"""How long each step of start-up may take before it counts as stuck."""
+
+import math
+from datetime import datetime
+
+from gpunodes.core.findings import Finding, finding
+from gpunodes.core.snapshot import View
+
+MINUTE = 60
+REACTION = 3 * MINUTE  # for a controller to act on an object
+LABELS = 5 * MINUTE
+BACK_OFF = 6 * MINUTE  # the kubelet retries a failed container at least every five minutes
+JOIN = 15 * MINUTE
+INSTALL = 15 * MINUTE
+OPERAND = 25 * MINUTE  # a driver build gets 21 from its start-up probe
+
+
+def starting(
+    view: View, stage: str, what: str, since: datetime, limit: int, *objects: str, evidence: str = "", fix: str = ""
+) -> Finding:
+    """`waiting` at first, and an error once the limit has passed. `what` reads after "Waiting for"."""
+    if view.age(since) < limit:
+        return finding("starting", f"Waiting for {what}.", *objects, stage=stage, evidence=evidence)
+    message = f"Still waiting for {what} after more than {limit // MINUTE} minutes."
+    return finding("overdue", message, *objects, stage=stage, evidence=evidence, fix=fix)
+
+
+def recheck(view: View, since: datetime, first: float = 30, growth: float = 2) -> int:
+    """A stamp that changes ever more slowly, for evidence that no watch announces."""
+    return int(math.log(max(view.age(since), 0) / first + 1, growth))

@@ -1,0 +1,83 @@
+"""What is asked of `assess`, and what it answers."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from gpunodes.core.findings import STAGES, Finding
+from gpunodes.core.objects import Obj, labels_of, name_of
+
+
+@dataclass(frozen=True)
+class Scope:
+    machine_sets: tuple[str, ...] = ()
+    nodes: tuple[str, ...] = ()
+    min_gpus: int = 0
+    until: str = "workload"
+    advice: bool = False  # also mention what is amiss but leaves the GPUs usable
+    installing: bool = False  # our own writes are still to come
+    since: datetime | None = None  # when our writes began; the named sets existed then
+
+    def covers(self, stage: str) -> bool:
+        return STAGES.index(stage) <= STAGES.index(self.until)
+
+
+@dataclass(frozen=True)
+class Target:
+    """One wanted GPU node, which may so far be only a Machine, or on a plain cluster only a Node."""
+
+    machine_set: Obj | None
+    machine: Obj | None
+    node: Obj | None
+
+    @property
+    def name(self) -> str:
+        return name_of(self.node or self.machine)
+
+    @property
+    def ref(self) -> str:
+        return f"node/{self.name}" if self.node else f"machine/openshift-machine-api/{self.name}"
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return labels_of(self.node)
+
+
+@dataclass(frozen=True)
+class NodeReport:
+    target: Target
+    trouble: Finding | None
+    gpus: int
+    reached: str  # the last stage checked
+
+    @property
+    def ready(self) -> bool:
+        return self.trouble is None
+
+    @property
+    def stage(self) -> str:
+        return self.trouble.stage if self.trouble else self.reached
+
+
+@dataclass(frozen=True)
+class Report:
+    nodes: list[NodeReport] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    timed_out: bool = False
+
+    @property
+    def ready(self) -> bool:
+        return not any(one.severity in ("error", "waiting") for one in self.findings)
+
+    @property
+    def tested(self) -> bool:
+        return any(node.target.node for node in self.nodes)
+
+    @property
+    def hopeless(self) -> bool:
+        return any(one.final for one in self.findings)
+
+    @property
+    def exit_code(self) -> int:
+        """A proved fault is an answer even if something else could not be read."""
+        codes = {one.code for one in self.findings if one.severity == "error"}
+        return 0 if self.ready else 3 if codes == {"could-not-read"} else 1

@@ -1,0 +1,98 @@
+"""Log lines that prove a cause, and a guess at the most telling line when none does."""
+
+import re
+from typing import NamedTuple
+
+from gpunodes.core.text import printable
+
+
+class Signature(NamedTuple):
+    code: str
+    stages: tuple[str, ...]  # of the containers whose logs can hold it
+    pattern: str
+    message: str
+    may_pass: bool = False
+
+
+_DRIVER = ("driver",)
+_PLUGIN = ("device-plugin",)
+_CUDA = ("validator", "workload")
+
+# Causes stand before their consequences: a log often holds both.
+# fmt: off
+SIGNATURES = (
+    Signature("driver-secure-boot", _DRIVER,
+        r"not signed by a key that is trusted|Loading of unsigned module is rejected|Key was rejected by service"
+        r"|system also has UEFI Secure Boot enabled|Required key not available|unsigned module loading is restricted",
+        "Secure Boot is on, and the kernel rejects the unsigned driver."),
+    Signature("driver-branch", _DRIVER, r"Legacy drivers",
+        "This driver branch no longer supports the GPU."),
+    Signature("driver-branch", _DRIVER, r"not supported by open|requires use of the NVIDIA open kernel modules",
+        "The driver uses the wrong kind of kernel module for the GPU."),
+    Signature("driver-toolkit-missing", _DRIVER, r"imagetag missing|(?i:broken driver toolkit)",
+        "No Driver Toolkit image matches the node's OS build."),
+    Signature("driver-gpu-claimed", _DRIVER, r"is already bound to|Nouveau kernel driver is currently in use",
+        "Another kernel driver has claimed the GPU."),
+    Signature("driver-gpu-claimed", _DRIVER, r"driver is in use",
+        "The old driver cannot be unloaded because something still uses it.", may_pass=True),
+    Signature("driver-build-failed", _DRIVER, r"\.[ch]:\d+:\d+: (fatal )?error: |no NVIDIA driver generated",
+        "The driver does not compile for the node's kernel."),
+    Signature("driver-packages", _DRIVER,
+        r"Unable to find a match: (kernel|elfutils)|Status code: 403 for https://cdn\.redhat\.com"
+        r"|Could not resolve Linux kernel version|failed to reach RHEL package repositories",
+        "The driver cannot fetch the kernel packages that it is built against."),
+    Signature("kmm-modprobe", _DRIVER, r"modprobe: (ERROR|FATAL).*(amd|drm|\.ko)",
+        "modprobe cannot load the GPU's kernel module."),
+    Signature("driver-load-failed", _DRIVER, r"Unable to load the kernel module|could not insert 'nvidia'",
+        "The driver was built, but the kernel does not load it."),
+    Signature("mig-config", _PLUGIN,
+        r"migEnabled=true was not configured correctly|No MIG devices associated|invalid MIG configuration",
+        "MIG mode is on, but the GPU has no valid MIG devices."),
+    Signature("plugin-config", _PLUGIN, r"specified config \S* does not exist",
+        "The node names a device plugin config that does not exist."),
+    Signature("gpus-missing", _PLUGIN, r"XidCriticalError|marked unhealthy",
+        "The device plugin has marked a GPU unhealthy."),
+    Signature("plugin-no-devices", _PLUGIN, r"No devices found|Incompatible (strategy|platform) detected",
+        "The device plugin sees no GPU."),
+    Signature("validator-evicted", _CUDA, r"error validating \w+ workload.*pods \S+ not found",
+        "The validator's test pod is deleted before it can finish."),
+    Signature("fabric-manager", _CUDA, r"system not yet initialized",
+        "CUDA cannot start: Fabric Manager is not running, or does not match the driver."),
+    Signature("cuda-too-new", _CUDA, r"requirement error: |CUDA driver version is insufficient",
+        "The image needs a newer CUDA than the node's driver supports."),
+)
+# fmt: on
+
+# Harmless lines that look like errors, and the generic ones that follow any failure.
+_DECOY = re.compile(
+    r"dkms\.conf|Could not get the git commit|Unable to determine if Secure Boot|Installation has failed"
+    r"|^make(\[\d+\])?: |[Ee]xit(ing| status| code)\b[ :\w]{0,20}$|^goroutine |\.go:\d+( \+0x\w+)?$|-W(no-)?error"
+)
+_ALARMS = (
+    re.compile(r"\b(fatal|panic)\b", re.IGNORECASE),
+    re.compile(r"\berror\b|^E\d{4} ", re.IGNORECASE),
+    re.compile(r"\b(fail\w*|cannot|could not|unable|denied|refused|no such|not found|timed out)\b", re.IGNORECASE),
+)
+
+
+def _lines(log: str) -> list[str]:
+    """The log's own lines. The driver scripts trace themselves, error messages that they never print included."""
+    lines = (printable(line).strip() for line in log.splitlines())
+    return [line for line in lines if line and not line.startswith("+")]
+
+
+def recognise(log: str, stage: str) -> tuple[Signature, str] | None:
+    lines = _lines(log)
+    for signature in SIGNATURES:
+        if stage in signature.stages:
+            pattern = re.compile(signature.pattern)
+            if line := next((line for line in lines if pattern.search(line)), None):
+                return signature, line
+    return None
+
+
+def telling_line(log: str) -> str:
+    lines = _lines(log)
+    candidates = [line for line in reversed(lines) if not _DECOY.search(line)]
+    alarming = (line for alarm in _ALARMS for line in candidates if alarm.search(line))
+    return next(alarming, candidates[0] if candidates else "")

@@ -1,0 +1,75 @@
+"""Which Machines and Nodes are meant to have GPUs."""
+
+from dataclasses import dataclass
+
+from gpunodes.core import sources
+from gpunodes.core.machines import is_gpu, node_name_of, set_name_of
+from gpunodes.core.objects import Obj, annotations_of, dig_map, is_deleting, labels_of, name_of
+from gpunodes.core.snapshot import View
+from gpunodes.health.amd import is_amd
+from gpunodes.health.devices import dra_devices, gpu_resources
+from gpunodes.health.nfd import nvidia_pci_label
+from gpunodes.health.report import Scope, Target
+
+
+@dataclass(frozen=True)
+class Fleet:
+    machine_sets: list[Obj]
+    wanted: list[Target]
+    leaving: list[Target]  # Machines that are being deleted
+
+
+def _shows_gpus(view: View, node: Obj) -> bool:
+    labels = labels_of(node)
+    machine_type = view.catalogue.machines.get(labels.get("node.kubernetes.io/instance-type", ""))
+    return bool(
+        labels.get("nvidia.com/gpu.present") == "true"
+        or gpu_resources(dig_map(node, "status", "capacity"))
+        or nvidia_pci_label(labels)
+        or (machine_type and machine_type.gpu_count)
+        or is_amd(view, node)
+    )
+
+
+def find_fleet(view: View, scope: Scope) -> Fleet:
+    nodes = {name_of(node): node for node in view.need(sources.NODES)}
+    # One node can be judged without Machine API; a verdict on all of them cannot.
+    read = view.peek if scope.nodes and not scope.machine_sets and set(scope.nodes) <= nodes.keys() else view.need
+    sets = {name_of(one): one for one in read(sources.MACHINE_SETS)}
+    machines = read(sources.MACHINES)
+    linked = {
+        annotations_of(node).get("machine.openshift.io/machine", "").rpartition("/")[2]: node for node in nodes.values()
+    }
+    everything = [
+        Target(
+            sets.get(set_name_of(machine)), machine, nodes.get(node_name_of(machine)) or linked.get(name_of(machine))
+        )
+        for machine in machines
+    ]
+    taken = {one.name for one in everything if one.node}
+    everything += [Target(None, None, node) for name, node in nodes.items() if name not in taken]
+
+    def has_gpus(one: Target) -> bool:
+        # A Machine from before its set was given GPUs has none, and is reported as short of them.
+        declared = any(obj and is_gpu(obj, view.catalogue) for obj in (one.machine, one.machine_set))
+        return declared or bool(one.node and _shows_gpus(view, one.node))
+
+    targets = [one for one in everything if has_gpus(one) or one.name in scope.nodes]
+    targets = targets or [one for one in everything if dra_devices(view, one.name)]
+    with_gpus = {name_of(one.machine_set) for one in targets}
+    gpu_sets = [
+        one for name, one in sets.items() if not is_deleting(one) and (name in with_gpus or is_gpu(one, view.catalogue))
+    ]
+    if scope.machine_sets or scope.nodes:
+        gpu_sets = [one for one in gpu_sets if name_of(one) in scope.machine_sets]
+        targets = [
+            one
+            for one in targets
+            if name_of(one.machine_set) in scope.machine_sets
+            or not {one.name, name_of(one.machine)}.isdisjoint(scope.nodes)
+        ]
+    targets.sort(key=lambda one: one.name)
+    leaving = [one for one in targets if is_deleting(one.machine)]
+    return Fleet(
+        gpu_sets, [one for one in targets if not is_deleting(one.machine) and not is_deleting(one.machine_set)], leaving
+    )
