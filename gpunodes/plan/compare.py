@@ -1,0 +1,96 @@
+"""Comparing objects without the server's noise."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+from jsonpointer import JsonPointer
+
+from gpunodes.core.machines import PROVIDER_PATH
+from gpunodes.core.objects import Obj, dig_map, ensure
+
+_SERVER_OWNED = (
+    *("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink", "generateName"),
+    *("ownerReferences", "finalizers", "deletionTimestamp", "deletionGracePeriodSeconds"),
+)
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+def declared(obj: Obj) -> Obj:
+    """A copy with only what a person would write."""
+    result = copy.deepcopy({key: value for key, value in obj.items() if key != "status"})
+    metadata = ensure(result, "metadata")
+    for key in _SERVER_OWNED:
+        metadata.pop(key, None)
+    dig_map(metadata, "annotations").pop(LAST_APPLIED, None)
+    return result
+
+
+def without_zeros(value: Any) -> Any:
+    """Admission re-encodes a providerSpec, which adds and removes empty values."""
+    if isinstance(value, list):
+        return [without_zeros(item) for item in value]
+    if isinstance(value, dict):
+        return {key: kept for key, item in value.items() if (kept := without_zeros(item))}
+    return value
+
+
+def same(left: Obj, right: Obj) -> bool:
+    def normal(obj: Obj) -> Obj:
+        result = declared(obj)
+        if spec := dig_map(result, *PROVIDER_PATH):
+            ensure(result, *PROVIDER_PATH[:-1])["value"] = without_zeros(spec)
+        return result
+
+    return normal(left) == normal(right)
+
+
+def missing_from(actual: Any, wanted: Any, path: str = "") -> Iterator[str]:
+    """The paths at which `actual` lacks, or differs from, what `wanted` sets."""
+    if isinstance(wanted, dict):
+        for key, item in wanted.items():
+            if key not in ("apiVersion", "creationTimestamp"):
+                yield from missing_from(actual.get(key) if isinstance(actual, dict) else None, item, f"{path}.{key}")
+    elif isinstance(wanted, list) and isinstance(actual, list) and len(wanted) == len(actual):
+        for index, item in enumerate(wanted):
+            yield from missing_from(actual[index], item, f"{path}[{index}]")
+    elif wanted and wanted != actual:
+        yield path.lstrip(".")
+
+
+def json_patch(before: Any, after: Any, path: tuple[str, ...] = ()) -> list[Obj]:
+    """RFC 6902, in add, remove and replace only: jsonpatch's own diff emits moves that no reader expects."""
+
+    def pointer(*more: str) -> str:
+        return str(JsonPointer.from_parts([*path, *more]).path)
+
+    if not (isinstance(before, dict) and isinstance(after, dict)):
+        return (
+            []
+            if before == after and type(before) is type(after)
+            else [{"op": "replace", "path": pointer(), "value": after}]
+        )
+    operations = [{"op": "remove", "path": pointer(key)} for key in sorted(before.keys() - after.keys())]
+    for key in sorted(after):
+        added = [{"op": "add", "path": pointer(key), "value": after[key]}]
+        operations += json_patch(before[key], after[key], (*path, key)) if key in before else added
+    return operations
+
+
+def merge_patch(before: Obj, after: Obj) -> Obj:
+    """RFC 7386."""
+    patch: Obj = dict.fromkeys(before.keys() - after.keys())
+    for key, value in after.items():
+        if isinstance(value, dict) and isinstance(before.get(key), dict):
+            if inner := merge_patch(before[key], value):
+                patch[key] = inner
+        elif value != before.get(key):
+            patch[key] = value
+    return patch
+
+
+def clashes(left: Any, right: Any) -> bool:
+    """Whether two merge patches set the same field to different values."""
+    if isinstance(left, dict) and isinstance(right, dict):
+        return any(clashes(left[key], right[key]) for key in left.keys() & right.keys())
+    return bool(left != right)

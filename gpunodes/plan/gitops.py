@@ -1,0 +1,89 @@
+"""The whole operator stack as manifests for Git, whether or not it is installed."""
+
+from gpunodes.core import sources
+from gpunodes.core.findings import finding
+from gpunodes.core.machines import OWNED, is_ours
+from gpunodes.core.objects import Obj, dig, ensure, name_of, namespace_of
+from gpunodes.core.snapshot import View
+from gpunodes.core.sources import Kind
+from gpunodes.health.installs import GPU, NFD, Install, find_install
+from gpunodes.health.olm import groups_in
+from gpunodes.plan.operators import (
+    expect_stack,
+    instance_plan,
+    offer_for,
+    operator_group,
+    runs_without_operator,
+    subscription_for,
+)
+from gpunodes.plan.profile import Profile
+from gpunodes.plan.steps import Plan, Step, new_object
+from gpunodes.plan.tuning import tuned_nfd, tuned_policy
+
+_WAVES = {sources.NAMESPACE_KIND: -3, sources.OPERATOR_GROUP: -2, sources.SUBSCRIPTION: -1}
+
+
+def export_stack(view: View, sets: list[Obj], options: Profile) -> Plan:
+    """What is installed is exported as it is, under its own names, so that applying the export doubles nothing."""
+    expect_stack(view)
+    plan = Plan()
+    for product in (NFD, GPU):
+        install = find_install(view, product)
+        view.need(sources.SUBSCRIPTIONS)
+        if runs_without_operator(view, product) or (install.present and not install.subscription):
+            plan.notes.append(
+                f"Warning: {product.title} is installed without a Subscription. "
+                "Remove that install before applying this one."
+            )
+        plan.extend(_export(view, install, sets, options))
+    return plan
+
+
+def _export(view: View, install: Install, sets: list[Obj], options: Profile) -> Plan:
+    plan, offer, subscription = Plan(), None, install.subscription
+    if not subscription or (install.product is GPU and (options.channel or options.catalog)):
+        offer, plan.findings = offer_for(view, install, options)
+        if not offer:
+            return plan
+        fresh = subscription_for(install, offer, options)
+        chosen = {key: fresh["spec"][key] for key in ("channel", "source", "sourceNamespace")}
+        subscription = subscription | {"spec": subscription["spec"] | chosen} if subscription else fresh
+    if install.product is GPU and options.approval:
+        subscription = subscription | {"spec": subscription["spec"] | {"installPlanApproval": options.approval}}
+    objects = [
+        (sources.NAMESPACE_KIND, new_object(sources.NAMESPACE_KIND, install.namespace)),
+        (sources.OPERATOR_GROUP, next(iter(groups_in(view, install.namespace)), operator_group(install))),
+        (sources.SUBSCRIPTION, subscription),
+    ]
+    kind = install.product.instances.kind
+    if install.instance:
+        tuned = (
+            tuned_nfd(install.instance, sets, install.version)
+            if install.product is NFD
+            else tuned_policy(install.instance, sets, options.driver_version)
+        )
+        objects.append((kind, tuned))
+    elif install.product is NFD or not view.peek(sources.GPU_CLUSTERS):
+        fresh_instance = instance_plan(view, install, offer, sets, options)
+        plan.findings += fresh_instance.findings
+        objects += [(kind, step.obj) for step in fresh_instance.steps]
+    plan.steps = [Step("create", kind, _manifest(kind, obj)) for kind, obj in objects]
+    if dig(subscription, "spec", "installPlanApproval") == "Manual" and not install.csv:
+        message = (
+            f"The Subscription of {install.product.title} has Manual approval, so its first InstallPlan will wait."
+        )
+        plan.findings.append(
+            finding("installplan-approval", message, fix="Once it is synced, run: gpunodes install", severity="info")
+        )
+    return plan
+
+
+def _manifest(kind: Kind, obj: Obj) -> Obj:
+    manifest = new_object(kind, name_of(obj), namespace_of(obj), **({"spec": obj["spec"]} if "spec" in obj else {}))
+    annotations = ensure(manifest, "metadata", "annotations")
+    if not is_ours(obj):
+        del annotations[OWNED]
+    annotations["argocd.argoproj.io/sync-wave"] = str(_WAVES.get(kind, 0))
+    if kind not in _WAVES:  # its CRD comes with the operator
+        annotations["argocd.argoproj.io/sync-options"] = "SkipDryRunOnMissingResource=true"
+    return manifest

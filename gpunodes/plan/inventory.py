@@ -1,0 +1,127 @@
+"""What exists and what it costs (`list`), and what could be had (`profiles`)."""
+
+from datetime import date
+
+from gpunodes.core import sources
+from gpunodes.core.catalogue import Catalogue, provisioning
+from gpunodes.core.machines import (
+    PROFILE,
+    autoscale_range,
+    by_set,
+    expiry_of,
+    gpus_of,
+    has_vm,
+    is_gpu,
+    is_ours,
+    node_name_of,
+    provider_spec,
+    replicas_of,
+    zone_of,
+)
+from gpunodes.core.objects import Obj, annotations_of, dig_list, dotted, gitops_owner, holds, is_deleting, name_of
+from gpunodes.core.snapshot import Unreadable, View
+from gpunodes.health.devices import allocatable, dra_devices, requested
+from gpunodes.plan.preflight import Cloud, headroom, quota_needs
+from gpunodes.plan.resize import is_operand, pods_on
+
+
+def total(prices: list[float | None]) -> float | None:
+    return None if None in prices else round(sum(price or 0 for price in prices), 2)
+
+
+def inventory(view: View) -> list[Obj]:
+    view.expect(sources.MACHINES, sources.NODES, sources.MACHINE_AUTOSCALERS)
+    sets = sorted((one for one in view.need(sources.MACHINE_SETS) if is_gpu(one, view.catalogue)), key=name_of)
+    machines = by_set(view.need(sources.MACHINES))
+    nodes = {name_of(node): node for node in view.need(sources.NODES)}
+    try:
+        pods = pods_on(view, [name for one in sets for name in map(node_name_of, machines[name_of(one)]) if name])
+    except Unreadable:
+        pods = None
+    return [_row(view, one, machines[name_of(one)], nodes, pods) for one in sets]
+
+
+def _row(
+    view: View, machine_set: Obj, machines: list[Obj], nodes: dict[str, Obj], pods: dict[str, list[Obj]] | None
+) -> Obj:
+    spec = provider_spec(machine_set)
+    hardware, expiry = view.catalogue.hardware(spec), expiry_of(machine_set)
+    limits = autoscale_range(machine_set, view.peek(sources.MACHINE_AUTOSCALERS))
+    own_nodes = [nodes[node_name_of(one)] for one in machines if node_name_of(one) in nodes and not is_deleting(one)]
+    offered = [
+        sum(allocatable(node).values()) or dra_devices(view, name_of(node))
+        for node in own_nodes
+        if holds(node, "Ready")
+    ]
+
+    def in_use(machine: Obj) -> int:
+        users = (pod for pod in (pods or {}).get(node_name_of(machine), []) if not is_operand(pod))
+        return sum(sum(requested(pod).values()) or len(dig_list(pod, "spec", "resourceClaims")) for pod in users)
+
+    # Each Machine by its own spec: the template may have changed since.
+    billed = [(view.catalogue.hardware(provider_spec(one)).hourly, in_use(one)) for one in machines if has_vm(one)]
+    return {
+        "name": name_of(machine_set),
+        "machineType": spec.get("machineType") or spec.get("instanceType") or spec.get("vmSize"),
+        "gpu": hardware.gpu.title if hardware.gpu else hardware.gpu_type or None,
+        "gpusPerNode": gpus_of(machine_set, view.catalogue) or None,
+        "zone": zone_of(machine_set) or None,
+        "provisioning": provisioning(spec),
+        "replicas": replicas_of(machine_set),
+        "autoscale": {"min": limits[0], "max": limits[1]} if limits else None,
+        "readyNodes": sum(1 for number in offered if number),
+        "gpusAllocatable": sum(offered),
+        "gpusInUse": None if pods is None else sum(map(in_use, machines)),
+        "hourlyCost": total([price for price, _ in billed]),
+        "idleHourlyCost": None if pods is None else total([price for price, used in billed if not used]),
+        "managedBy": gitops_owner(machine_set) or ("gpunodes" if is_ours(machine_set) else None),
+        "profile": annotations_of(machine_set).get(PROFILE) if is_ours(machine_set) else None,
+        "expires": expiry.isoformat() if expiry else None,
+    }
+
+
+def describe_profile(name: str, spec: Obj, catalogue: Catalogue, today: date) -> Obj:
+    hardware = catalogue.hardware(spec | {"preemptible": False, "provisioningModel": None})
+    machine, gpu = hardware.machine, hardware.gpu
+    prices = (hardware.hourly, catalogue.hardware(spec | {"provisioningModel": "Spot"}).hourly)
+    remarks = {
+        f"{'retired' if gpu and gpu.ends and gpu.ends <= today else 'ends'} {gpu and gpu.ends}": gpu and gpu.ends,
+        "Spot only": machine and machine.spot_only,
+        "reservation only, out of reach": machine and machine.reserved_only,
+        "part of a GPU, needs a vGPU driver": machine and machine.fractional,
+        f"OpenShift {dotted(machine.since) if machine else ''}+": machine and machine.since,
+    }
+    return {
+        "name": name,
+        "machineType": spec["machineType"],
+        "gpu": gpu.title if gpu else None,
+        "gpuType": hardware.gpu_type or None,
+        "gpus": hardware.gpu_count or None,
+        "vcpus": machine.cpus if machine else None,
+        "memoryGb": round(machine.memory) if machine else None,
+        "hourly": prices[0] and round(prices[0], 2),
+        "hourlySpot": prices[1] and round(prices[1], 2),
+        "disks": list(machine.disks) if machine else [],
+        "quotaMetric": gpu.quota or None if gpu else None,
+        "mig": list(gpu.mig) if gpu else [],
+        "endOfLife": gpu.ends.isoformat() if gpu and gpu.ends else None,
+        "notes": [remark for remark, applies in remarks.items() if applies],
+    }
+
+
+def availability(spec: Obj, catalogue: Catalogue, cloud: Cloud) -> Obj:
+    """Where Google offers it, and how many nodes the quota leaves room for; None where Google does not say."""
+    hardware = catalogue.hardware(spec)
+
+    def room(model: str | None) -> int | None:
+        needs = quota_needs(spec | {"provisioningModel": model}, hardware, cloud.quotas)
+        fits = headroom(needs, cloud.quotas)
+        known = any("NVIDIA" in metric and metric in cloud.quotas for metric in needs)
+        return fits if known or fits == 0 else None
+
+    sold_on_demand = not (hardware.machine and hardware.machine.spot_only)
+    return {
+        "zones": cloud.zones_for(spec),
+        "quotaNodes": room(None) if sold_on_demand else 0,
+        "quotaNodesSpot": room("Spot"),
+    }

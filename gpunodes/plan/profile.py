@@ -1,0 +1,229 @@
+"""The plan options. Flags and profile files both become a Profile, so they are checked by the same rules."""
+
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic.alias_generators import to_camel, to_snake
+
+from gpunodes.core.codes import CODES
+from gpunodes.core.errors import BadInput
+from gpunodes.core.objects import Obj
+from gpunodes.core.taints import EFFECTS, spell
+from gpunodes.core.text import one_line, parse_duration, suggestion
+
+NAME_LIMIT = 57  # a Machine is named <set>-xxxxx, and a VM's name has at most 63 characters
+KMS_KEY = r"projects/([^/\s]+)/locations/([^/\s]+)/keyRings/([^/\s]+)/cryptoKeys/([^/\s]+)"
+_WORD = r"[A-Za-z0-9](?:[A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
+_KEY = rf"(?:[a-z0-9](?:[a-z0-9.-]{{0,251}}[a-z0-9])?/)?{_WORD}"
+_EFFECT = "|".join(EFFECTS)
+_PROVISIONING = ("preemptible", "spot", "on_demand")
+_ACCUMULATING = ("labels", "taints", "gcp_labels", "gcp_metadata", "skip_checks", "patch")
+_SINGULAR = {
+    "zone": "zones",
+    "label": "labels",
+    "taint": "taints",
+    "gcp_label": "gcp_labels",
+    "skip_check": "skip_checks",
+}
+
+
+def _like(pattern: str, example: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"{one_line(text, 80)!r} is not {example}")
+        return text
+
+    return AfterValidator(check)
+
+
+def _entries(split: bool) -> BeforeValidator:
+    """One string, a list of them, or a mapping, as a list of strings."""
+
+    def spelt(key: str, value: object) -> str:
+        if isinstance(value, float | list | dict):
+            raise ValueError(f"put the value of {key} in quotes")
+        return f"{key}={'' if value is None else str(value).lower() if isinstance(value, bool) else value}"
+
+    def entry(item: object) -> object:
+        if isinstance(item, dict) and "key" in item and set(item) <= {"key", "value", "effect"}:
+            pair = spelt(item["key"], item.get("value"))
+            return f"{pair.removesuffix('=')}:{item['effect']}" if "effect" in item else pair
+        return item
+
+    def convert(value: object) -> object:
+        if isinstance(value, dict):
+            return [spelt(key, item) for key, item in value.items()]
+        items = [entry(item) for item in (value if isinstance(value, list) else [value])]
+        if split and all(isinstance(item, str) for item in items):
+            return [part.strip() for item in items for part in str(item).split(",") if part.strip()]
+        return items
+
+    accepted = str | list[str | dict[str, str]] | dict[str, str | int | bool | None]
+    return BeforeValidator(convert, json_schema_input_type=accepted)
+
+
+def _checked(check: Callable[[str], object]) -> AfterValidator:
+    def run(text: str) -> str:
+        check(text)
+        return text
+
+    return AfterValidator(run)
+
+
+def _known_code(code: str) -> None:
+    if code not in CODES:
+        raise ValueError(f"there is no check {one_line(code, 80)!r}.{suggestion(code, CODES)}".rstrip("."))
+
+
+def parse_range(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d{1,4}):(\d{1,4})", text)
+    if not match or int(match[1]) > int(match[2]) or not int(match[2]):
+        raise ValueError(f"{one_line(text, 80)!r} is not MIN:MAX, with MAX at least MIN and at least 1")
+    return int(match[1]), int(match[2])
+
+
+_Name = Annotated[
+    str,
+    _like(
+        rf"[a-z]([-a-z0-9]{{0,{NAME_LIMIT - 2}}}[a-z0-9])?",
+        f"a name: up to {NAME_LIMIT} lower-case letters, digits and dashes, starting with a letter",
+    ),
+]
+_Label = Annotated[str, _like(rf"{_KEY}(=({_WORD})?|-)", "KEY=VALUE, or KEY- to drop it")]
+_Taint = Annotated[
+    str,
+    _like(rf"{_KEY}((=({_WORD})?)?:({_EFFECT})-?|-)", f"KEY=VALUE:EFFECT ({', '.join(EFFECTS)}), or KEY- to drop it"),
+]
+_Pair = Annotated[str, _like(r"(?s)[^=\s]{1,128}(=.*|-)", "KEY=VALUE, or KEY- to drop it")]
+_Zone = Annotated[str, _like(r"[a-z][a-z0-9]*(-[a-z0-9]+)+", "a zone such as us-central1-a")]
+_Identifier = Annotated[str, _like(r"[a-z0-9][a-z0-9.-]{0,62}", "a name in lower case")]
+
+
+class PatchOperation(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, defer_build=True)
+
+    op: Literal["add", "remove", "replace", "move", "copy", "test"]
+    path: Annotated[str, _like(r"(?s)/.*", "a JSON pointer such as /spec/replicas")]
+    value: Any = None
+    from_: str | None = Field(None, alias="from")
+
+
+class Profile(BaseModel):
+    """A gpunodes profile file: the plan options as keys, and `extends` and `patch`."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, alias_generator=to_camel, defer_build=True, frozen=True)
+
+    extends: str | None = None
+    patch: list[PatchOperation] = []
+    source: str | None = Field(None, alias="from")
+    name: _Name | None = None
+    replicas: int | None = Field(None, ge=0, le=5000)
+    zones: Annotated[list[_Zone], _entries(split=True)] = []
+    zone_fallback: bool = True
+    machine_type: _Identifier | None = None
+    gpu_type: _Identifier | None = None
+    gpu_count: int | None = Field(None, ge=1, le=64)
+    restart_policy: Literal["Always", "Never"] | None = None
+    gcp_labels: Annotated[list[_Pair], _entries(split=True)] = []
+    gcp_metadata: Annotated[list[_Pair], _entries(split=False)] = []
+    preemptible: bool | None = None
+    spot: bool | None = None
+    on_demand: Literal[True] | None = None
+    labels: Annotated[list[_Label], _entries(split=True)] = []
+    taints: Annotated[list[_Taint], _entries(split=True)] = []
+    dedicated: bool | None = None
+    disk_type: _Identifier | None = None
+    disk_size: int | None = Field(None, ge=1)
+    kms_key: Annotated[str, _like(KMS_KEY, "projects/P/locations/L/keyRings/R/cryptoKeys/K")] | None = None
+    kms_service_account: Annotated[str, _like(r"[^@\s]+@[^@\s]+", "an email address")] | None = None
+    secure_boot: bool | None = None
+    vtpm: bool | None = None
+    integrity_monitoring: bool | None = None
+    confidential: bool | None = None
+    autoscale: Annotated[str, _checked(parse_range)] | None = None
+    mig: _Identifier | None = None
+    time_slice: int | None = Field(None, ge=2, le=1000)
+    install: bool = True
+    update_operators: bool = False
+    channel: str | None = None
+    catalog: str | None = None
+    approval: Literal["Manual", "Automatic"] | None = None
+    driver_version: (
+        Annotated[str, _like(r"\d+(\.\d+)+|580|sha256:[0-9a-f]{64}", "a version such as 580.173.02, or a digest")]
+        | None
+    ) = None
+    update: bool = False
+    ttl: Annotated[str, _checked(parse_duration)] | None = None
+    skip_checks: Annotated[list[Annotated[str, _checked(_known_code)]], _entries(split=True)] = []
+    require_cloud_checks: bool = False
+
+    @model_validator(mode="after")
+    def _one_provisioning_model(self) -> Self:
+        if sum(bool(getattr(self, key)) for key in _PROVISIONING) > 1:
+            raise ValueError("choose one of preemptible, spot and on-demand")
+        return self
+
+    def over(self, base: "Profile") -> "Profile":
+        """`base` with what this one sets on top."""
+        given = {key: getattr(self, key) for key in self.model_fields_set}
+        given |= {key: getattr(base, key) + given[key] for key in _ACCUMULATING if key in given}
+        if any(given.get(key) for key in _PROVISIONING):
+            given = dict.fromkeys(_PROVISIONING) | given
+        if self.machine_type:  # GPUs chosen for another machine type do not carry over
+            kept = self.machine_type.startswith("n1-")
+            given = given if kept else {"gpu_type": None, "gpu_count": None} | given
+        return base.model_copy(update=given)
+
+
+def parse_profile(data: object, origin: str = "") -> Profile:
+    """From a file's mapping or, with no origin, from flags by their field names. Keys may be spelt as the flags are."""
+    if not isinstance(data, dict):
+        raise BadInput(f"{origin}: a profile is a mapping of options, such as 'extends: a2-highgpu-1g'.")
+    if origin and data.get("kind"):
+        raise BadInput(
+            f"{origin} is a {one_line(str(data['kind']), 60)}, not a profile. "
+            "A source MachineSet goes with --from-file."
+        )
+    fields = {name: field.alias or name for name, field in Profile.model_fields.items()}
+    values: Obj = {}
+    for key, value in data.items():
+        name = to_snake(key)
+        if name.startswith("no_") and isinstance(value, bool):
+            name, value = name[3:], not value
+        alias = "from" if name == "from" else fields.get(_SINGULAR.get(name, name))
+        if not alias:
+            raise BadInput(f"{origin}: unknown key {one_line(key, 80)!r}.{suggestion(to_camel(name), fields.values())}")
+        if alias in values:
+            raise BadInput(f"{origin}: {alias} is given twice, in two spellings.")
+        if value is not None:
+            values[alias] = value
+    try:
+        return Profile.model_validate(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        said = problem["msg"].removeprefix("Value error, ")
+        raise BadInput(f"{_place(problem['loc'], origin)}{said}{'' if said.endswith('?') else '.'}") from None
+
+
+def _place(location: tuple[int | str, ...], origin: str) -> str:
+    if origin:
+        path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
+        return f"{origin}: {path}: " if path else f"{origin}: "
+    if not location:
+        return ""
+    name = to_snake(str(location[0]))
+    singular = next((one for one, plural in _SINGULAR.items() if plural == name), name)
+    return f"--{singular.replace('_', '-')}: "
+
+
+def parse_taint(text: str) -> Obj:
+    pair, _, effect = text.partition(":")
+    key, _, value = pair.partition("=")
+    return {"key": key} | ({"value": value} if value else {}) | {"effect": effect}
+
+
+def toleration_note(taints: list[Obj]) -> str:
+    entries = ", ".join(f"{{key: {one.get('key')}, operator: Exists, effect: {one.get('effect')}}}" for one in taints)
+    return f"The nodes are tainted {spell(taints)}. Pods for them need tolerations: [{entries}]"

@@ -1,0 +1,102 @@
+"""A Plan is plain data: what `diff` shows is what `add` applies."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from gpunodes.core.catalogue import Hardware
+from gpunodes.core.findings import Finding, errors, finding, grouped
+from gpunodes.core.machines import OWNED, replicas_of
+from gpunodes.core.objects import Obj, gitops_owner, name_of, ref
+from gpunodes.core.sources import Kind
+from gpunodes.health.installs import Product
+from gpunodes.plan.compare import declared, merge_patch
+from gpunodes.rules.stack import patch_command
+
+
+@dataclass(frozen=True)
+class Step:
+    action: Literal["create", "change", "delete", "approve"]
+    kind: Kind
+    obj: Obj
+    before: Obj | None = None  # the live object; for a create, what it is cloned from
+    reach: str = ""  # how it touches the whole cluster, if it does
+    after: Product | None = None  # it has to wait for OLM to get that far with this operator
+
+    @property
+    def ref(self) -> str:
+        return ref(self.kind.name, self.obj)
+
+    @property
+    def patch(self) -> Obj:
+        return merge_patch(declared(self.before or {}), declared(self.obj))
+
+
+@dataclass(frozen=True)
+class SetPlan:
+    wanted: Obj
+    live: Obj | None
+    source: Obj | None
+    hardware: Hardware
+    new_vms: int
+    autoscale: tuple[int, int] | None = None
+    exports: tuple[Obj, ...] = ()  # the set and its autoscaler, for Git
+
+    @property
+    def name(self) -> str:
+        return name_of(self.wanted)
+
+    @property
+    def shrinks(self) -> bool:
+        return self.live is not None and replicas_of(self.wanted) < replicas_of(self.live)
+
+
+@dataclass
+class Plan:
+    sets: list[SetPlan] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    fallback_zones: list[str] | None = None  # where to go after a stock-out; None if the set must stay
+
+    @property
+    def refused(self) -> bool:
+        return bool(errors(self.findings))
+
+    def extend(self, other: "Plan") -> None:
+        self.steps += other.steps
+        self.findings += other.findings
+        self.notes += other.notes
+
+    def overrule(self, codes: list[str]) -> None:
+        """An overruled error is still shown, as a warning. Another owner's objects stay out of reach."""
+        skipped = set(codes) - {"name-taken", "gitops-managed"}
+        self.findings = grouped(one.as_warning() if one.code in skipped else one for one in self.findings)
+
+
+def new_object(kind: Kind, name: str, namespace: str = "", **body: object) -> Obj:
+    metadata = {"name": name, "annotations": {OWNED: name}} | ({"namespace": namespace} if namespace else {})
+    return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, **body}
+
+
+def gitops_refusals(steps: list[Step]) -> list[Finding]:
+    """For commands that write. A preview of the same steps is fine."""
+    found = []
+    for step in steps:
+        owner = gitops_owner(step.before) if step.action in ("change", "delete") else ""
+        # Machines inherit such labels from a template, but no Git repository holds them.
+        if owner and step.kind.name != "Machine":
+            change = (
+                f"the change is: {patch_command(step.kind.name, step.obj, step.patch)}"
+                if step.action == "change"
+                else "delete it there."
+            )
+            message = f"{owner} manages {step.ref}, so gpunodes does not write it."
+            found.append(
+                finding(
+                    "gitops-managed",
+                    message,
+                    step.ref,
+                    fix=f"Make it in {'the MachinePool' if owner == 'Hive' else 'Git'}; {change}",
+                )
+            )
+    return found
