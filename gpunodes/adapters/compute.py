@@ -1,0 +1,251 @@
+"""Google Compute Engine. Its client is slow to import, so that waits for credentials and a question."""
+
+import os
+import re
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from gpunodes.adapters.threads import remaining, start
+from gpunodes.core.objects import Obj, dig_list, dig_text
+from gpunodes.core.snapshot import Operations, SerialConsole
+from gpunodes.core.text import one_line
+from gpunodes.plan.preflight import Cloud, CloudQuery, Quota
+
+_CALL_SECONDS, _TOTAL_SECONDS, _REST_SECONDS = 5, 9, 60
+_METADATA_SECONDS = 0.5  # on a Google VM the metadata server answers in milliseconds; elsewhere it never does
+_SCOPE = "https://www.googleapis.com/auth/cloud-platform"
+_MOST_OPERATIONS = 2000
+
+
+class _NotAnswered(Exception):
+    """With the reason, in words for the user."""
+
+
+class Compute:
+    def __init__(self, credentials: Any = None) -> None:
+        self._credentials = credentials
+        self._lock = threading.Lock()
+        self._clients: dict[str, Any] = {}
+        self._lacking = ""
+        self._resting_until = 0.0
+
+    def survey(self, query: CloudQuery) -> Cloud:
+        """Everything that the preflight needs, asked in parallel."""
+        cloud = Cloud(query)
+        try:
+            if not query.project:
+                raise _NotAnswered("the set names no project")
+            self._client("Regions")
+        except _NotAnswered as why:
+            cloud.problems.append(str(why))
+            return cloud
+        calls: dict[str, Callable[[], Any]] = {
+            "machine_types": partial(self._offered, "MachineTypes", query.machine_types, cloud),
+            "regional": partial(self._quotas, "Regions", project=query.project, region=query.region),
+            "project": partial(self._quotas, "Projects", project=query.project),
+        }
+        if query.gpu_types:
+            calls["gpu_types"] = partial(self._offered, "AcceleratorTypes", query.gpu_types, cloud)
+        if query.image:
+            calls["image"] = partial(self._image, query)
+        futures, deadline = {name: start(call) for name, call in calls.items()}, time.monotonic() + _TOTAL_SECONDS
+        answers = {}
+        for name, future in futures.items():
+            try:
+                answers[name] = self._result(future, deadline)
+            except _NotAnswered as why:
+                cloud.problems.append(str(why))
+        cloud.machine_types, cloud.gpu_types = answers.get("machine_types"), answers.get("gpu_types")
+        # The project's list repeats some regional names, with figures that mean something else.
+        project_wide = {
+            name: quota for name, quota in answers.get("project", {}).items() if name.endswith("ALL_REGIONS")
+        }
+        cloud.quotas = answers.get("regional", {}) | project_wide
+        if answers.get("regional") == {}:
+            cloud.problems.append("Google listed no quotas for the region")
+        if cloud.unknown_zones:
+            cloud.problems.append(f"Google could not reach {', '.join(sorted(cloud.unknown_zones))}")
+        # A wrong project is a 404 for everything, the image included.
+        cloud.image = answers.get("image") if answers.get("image") or "regional" in answers else None
+        return cloud
+
+    def operations(self, question: Operations) -> list[Obj] | None:
+        def call() -> list[Obj]:
+            target = re.compile(f".*/instances/{question.prefix}.*")  # a name has nothing to escape but dots
+            request = {
+                "project": question.project,
+                "zone": question.zone,
+                "filter": f"(operationType eq insert) (targetLink eq {target.pattern})",
+            }
+            found: list[Obj] = []
+            for operation in self._client("ZoneOperations").list(request=request, **_limits()):
+                if operation.operation_type == "insert" and target.fullmatch(operation.target_link):
+                    plain = _plain(operation)
+                    found.append(
+                        {key: plain[key] for key in ("targetLink", "status", "insertTime", "error") if key in plain}
+                    )
+                if len(found) == _MOST_OPERATIONS:
+                    break
+            return found
+
+        return self._evidence(call)  # type: ignore[no-any-return]
+
+    def serial_console(self, question: SerialConsole) -> str | None:
+        def call() -> str:
+            request = question._asdict() | {"start": -20000}
+            return str(self._client("Instances").get_serial_port_output(request=request, **_limits()).contents)
+
+        return self._evidence(call)  # type: ignore[no-any-return]
+
+    def _evidence(self, call: Callable[[], Any]) -> Any:
+        """None if Google cannot be asked."""
+        if time.monotonic() < self._resting_until:
+            return None
+        try:
+            self._client("Regions")
+            return self._result(start(call), time.monotonic() + _CALL_SECONDS)
+        except _NotAnswered:
+            return None
+
+    def _result(self, future: Future[Any], deadline: float) -> Any:
+        from google.api_core.exceptions import GoogleAPICallError, GoogleAPIError
+        from google.auth.exceptions import GoogleAuthError, TransportError
+
+        try:
+            return future.result(remaining(deadline))
+        except GoogleAPICallError as error:
+            if (error.code or 0) < 500:
+                raise _NotAnswered(_reason(error)) from None
+            why = f"Compute Engine is unavailable (HTTP {int(error.code or 0)})"
+        except (
+            OSError,
+            TransportError,
+            GoogleAPIError,
+        ) as error:  # the errors of requests, and time-outs, are OSErrors
+            why = (
+                "Google's certificate is not trusted: set SSL_CERT_FILE"
+                if "CERTIFICATE" in str(error)
+                else "Compute Engine did not answer"
+            )
+        except GoogleAuthError:
+            why = "Google rejected the credentials, which may have expired"
+        except Exception as error:  # a proxy's login page, for one, fails in the protobuf parser
+            why = f"Google's answer could not be read ({type(error).__name__})"
+        # A wait is not held up by asking again and again in an outage.
+        self._resting_until = time.monotonic() + _REST_SECONDS
+        raise _NotAnswered(why)
+
+    def _client(self, service: str) -> Any:
+        with self._lock:
+            if not self._credentials and not self._lacking:
+                self._credentials, self._lacking = _find_credentials()
+            if self._lacking:
+                raise _NotAnswered(self._lacking)
+            if service not in self._clients:
+                from google.cloud import compute_v1
+
+                # requests reads only its own variable for a custom CA.
+                if ca := os.environ.get("CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE") or os.environ.get("SSL_CERT_FILE"):
+                    os.environ.setdefault("REQUESTS_CA_BUNDLE", ca)
+                override = urlsplit(os.environ.get("CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE", ""))
+                endpoint = override.geturl().rstrip("/").removesuffix("/compute/v1") if override.netloc else None
+                client = getattr(compute_v1, f"{service}Client")
+                self._clients[service] = client(
+                    credentials=self._credentials, client_options={"api_endpoint": endpoint}
+                )
+            return self._clients[service]
+
+    def _offered(self, service: str, names: tuple[str, ...], cloud: Cloud) -> dict[str, dict[str, Obj]]:
+        wanted = f'name = "{names[0]}"' if len(names) == 1 else f"name eq ({'|'.join(names)})"
+        in_region = f"zones/{cloud.query.region}-"
+        offered: dict[str, dict[str, Obj]] = {}
+        for page in (
+            self._client(service)
+            .aggregated_list(request={"project": cloud.query.project, "filter": wanted}, **_limits())
+            .pages
+        ):
+            unreachable = [
+                *page.unreachables,
+                *(scope for scope, one in page.items.items() if one.warning.code == "UNREACHABLE"),
+            ]
+            cloud.unknown_zones |= {
+                scope.rpartition("/")[2] for scope in unreachable if f"{cloud.query.region}-" in scope
+            }
+            for scope in (scope for scope in page.items if scope.startswith(in_region)):
+                for record in dig_list(_plain(page.items[scope]), service[0].lower() + service[1:]):
+                    if record.get("name") in names and dig_text(record, "deprecated", "state") not in (
+                        "OBSOLETE",
+                        "DELETED",
+                    ):
+                        offered.setdefault(record["name"], {})[scope.removeprefix("zones/")] = record
+        return offered
+
+    def _quotas(self, service: str, **where: str) -> dict[str, Quota]:
+        quotas = self._client(service).get(**where, **_limits()).quotas
+        return {quota.metric: Quota(quota.limit, quota.usage) for quota in quotas if "limit" in quota}
+
+    def _image(self, query: CloudQuery) -> Obj:
+        from google.api_core.exceptions import NotFound
+
+        owner = re.search(r"projects/([^/]+)/", query.image)
+        project, name, images = (
+            owner[1] if owner else query.project,
+            query.image.rpartition("/")[2],
+            self._client("Images"),
+        )
+        try:
+            if "/family/" in query.image:
+                return _plain(images.get_from_family(project=project, family=name, **_limits()))
+            return _plain(images.get(project=project, image=name, **_limits())) or {"name": name}
+        except NotFound:
+            return {}
+
+
+def _limits() -> Obj:
+    """The library's own are 600 s each."""
+    from google.api_core.exceptions import ServerError
+    from google.api_core.retry import Retry, if_exception_type
+
+    return {
+        "timeout": _CALL_SECONDS,
+        "retry": Retry(if_exception_type(ServerError), initial=0.2, maximum=0.5, timeout=1.5),
+    }
+
+
+def _plain(message: Any) -> Obj:
+    """In the REST API's own spelling."""
+    return dict(type(message).to_dict(message, preserving_proto_field_name=False, use_integers_for_enums=False))
+
+
+def _reason(error: Any) -> str:
+    reasons = {dig_text(one, "reason") for one in error.errors or []}
+    said = one_line(re.sub(r"^[A-Z]+ https?://\S+: ", "", str(error.message)), 160)
+    if "accessNotConfigured" in reasons:
+        return "the Compute Engine API is disabled for the project"
+    if error.code == 429 or reasons & {"rateLimitExceeded", "userRateLimitExceeded"}:
+        return "Google's rate limit was reached; try again in a minute"
+    return f"no permission: {said}" if error.code == 403 else said
+
+
+def _find_credentials() -> tuple[Any, str]:
+    """The credentials, or why there are none."""
+    import google.auth
+    from google.auth.exceptions import GoogleAuthError
+    from google.oauth2.credentials import Credentials
+
+    if token := os.environ.get("CLOUDSDK_AUTH_ACCESS_TOKEN", "").strip():
+        return Credentials(token), ""  # type: ignore[no-untyped-call]
+    gcloud = Path(os.environ.get("CLOUDSDK_CONFIG") or Path.home() / ".config" / "gcloud")
+    named = os.environ.get("GOOGLE_APPLICATION_CREDENTIALS")
+    in_a_file = named or (gcloud / "application_default_credentials.json").exists()
+    try:
+        found = start(partial(google.auth.default, scopes=[_SCOPE]))
+        return found.result(_CALL_SECONDS if in_a_file else _METADATA_SECONDS)[0], ""
+    except (GoogleAuthError, OSError, ValueError, AttributeError):
+        return None, "the Google credentials file cannot be used" if in_a_file else "no Google credentials"

@@ -1,0 +1,135 @@
+"""The few calls that gpunodes makes, for any kind."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from urllib.parse import quote
+
+from pydantic_core import from_json
+
+from gpunodes.adapters.kube.session import ApiError, Reply, Session, Unreachable
+from gpunodes.adapters.slim import log_excerpt, slim
+from gpunodes.core.objects import Obj, dig, dig_list, dig_text, name_of, namespace_of
+from gpunodes.core.snapshot import Listing, Log
+from gpunodes.core.sources import Kind, Source
+
+_PAGE = 500
+_LOG_LINES, _LOG_BYTES = 2000, 32 * 2**20
+
+
+def _path(kind: Kind, namespace: str = "", name: str = "") -> str:
+    parts = ["apis" if kind.group else "api", kind.api_version]
+    parts += ["namespaces", quote(namespace, safe="")] if namespace else []
+    return "/" + "/".join([*parts, kind.plural, *([quote(name, safe="")] if name else [])])
+
+
+def _selectors(source: Source) -> dict[str, object]:
+    return {key: value for key, value in (("labelSelector", source.labels), ("fieldSelector", source.fields)) if value}
+
+
+def _write_options(dry_run: bool) -> dict[str, object]:
+    return {"fieldManager": "gpunodes", **({"dryRun": "All"} if dry_run else {})}
+
+
+class Cluster:
+    def __init__(self, session: Session) -> None:
+        self.session = session
+
+    def _decode(self, data: bytes) -> Obj:
+        with suppress(ValueError):
+            if isinstance(decoded := from_json(data), dict):
+                return decoded
+        raise Unreachable(
+            f"{self.session.login.server} does not answer as a Kubernetes API server. "
+            "Check the kubeconfig and the proxy."
+        )
+
+    def listing(self, source: Source) -> Listing:
+        return self.versioned_listing(source)[0]
+
+    def versioned_listing(self, source: Source) -> tuple[Listing, str]:
+        """The listing, and the version from which to watch it."""
+        items: list[Obj] = []
+        token = ""
+        while True:
+            query = _selectors(source) | {"limit": _PAGE} | ({"continue": token} if token else {})
+            try:
+                page = self._decode(self.session.send("GET", _path(source.kind, source.namespace), query).data)
+            except ApiError as error:
+                if error.status == 410 and token:  # the pages have expired
+                    items, token = [], ""
+                    continue
+                if error.status == 404:
+                    return Listing([], absent=True), ""
+                return Listing([], problem=str(error), lasting=not error.passing and error.status != 410), ""
+            items += [slim(source.kind, item) for item in dig_list(page, "items")]
+            token = dig_text(page, "metadata", "continue")
+            if not token:
+                return Listing(items), dig_text(page, "metadata", "resourceVersion")
+
+    def events(self, source: Source, version: str, seconds: int, silence: float) -> Iterator[Obj]:
+        """The events of one watch request."""
+        query = _selectors(source) | {
+            "watch": "true",
+            "resourceVersion": version,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": seconds,
+        }
+        rest = b""
+        for chunk in self.session.stream(_path(source.kind, source.namespace), query, silence):
+            *lines, rest = (rest + chunk).split(b"\n")
+            yield from (self._decode(line) for line in lines if line.strip())
+
+    def get(self, kind: Kind, like: Obj) -> Obj | None:
+        try:
+            return slim(
+                kind, self._decode(self.session.send("GET", _path(kind, namespace_of(like), name_of(like))).data)
+            )
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    def create(self, kind: Kind, obj: Obj, dry_run: bool = False) -> tuple[Obj, list[str]]:
+        """What the server stored, or would store, and its warnings."""
+        return self._stored(self.session.send("POST", _path(kind, namespace_of(obj)), _write_options(dry_run), obj))
+
+    def patch(self, kind: Kind, like: Obj, patch: Obj, dry_run: bool = False) -> tuple[Obj, list[str]]:
+        return self._stored(
+            self.session.send("PATCH", _path(kind, namespace_of(like), name_of(like)), _write_options(dry_run), patch)
+        )
+
+    def _stored(self, reply: Reply) -> tuple[Obj, list[str]]:
+        return self._decode(reply.data), reply.warnings
+
+    def delete(self, kind: Kind, obj: Obj, dry_run: bool = False) -> None:
+        """Deletes this very object, never a namesake made since. One that is gone already is fine."""
+        uid = dig(obj, "metadata", "uid")
+        options: Obj = {"propagationPolicy": "Background"} | ({"preconditions": {"uid": uid}} if uid else {})
+        # With a body, the server reads the options from there alone.
+        options |= {"dryRun": ["All"]} if dry_run else {}
+        try:
+            self.session.send(
+                "DELETE", _path(kind, namespace_of(obj), name_of(obj)), {"dryRun": "All"} if dry_run else None, options
+            )
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
+
+    def log(self, log: Log) -> str | None:
+        path = f"/api/v1/namespaces/{quote(log.namespace, safe='')}/pods/{quote(log.pod, safe='')}/log"
+        query = {
+            "container": log.container,
+            "previous": str(log.previous).lower(),
+            "tailLines": _LOG_LINES,
+            "limitBytes": _LOG_BYTES,
+        }
+        try:
+            return log_excerpt(b"".join(self.session.stream(path, query, silence=5)))
+        except (ApiError, Unreachable):
+            return None
+
+    def server_version(self) -> str | None:
+        try:
+            return dig_text(self._decode(self.session.send("GET", "/version").data), "gitVersion")
+        except ApiError:
+            return None

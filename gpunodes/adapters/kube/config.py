@@ -1,0 +1,181 @@
+"""Finding the cluster and the credentials as `oc` does.
+
+The kubernetes package's own loader takes the context from the wrong file, ignores impersonation, and goes on
+anonymously when a credential plugin fails.
+"""
+
+import base64
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import quote
+
+from gpunodes.adapters.documents import read_documents
+from gpunodes.core.errors import BadInput, CannotTell
+from gpunodes.core.objects import Obj, dig, dig_list, dig_map, dig_text
+from gpunodes.core.text import one_line, some, suggestion
+
+_SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+_PLUGIN_SECONDS = 120  # enough to sign in through a browser
+
+
+class NotLoggedIn(CannotTell):
+    pass
+
+
+@dataclass(frozen=True, repr=False)
+class Login:
+    context: str
+    namespace: str
+    server: str
+    ca: bytes = b""
+    insecure: bool = False
+    server_name: str = ""
+    proxy: str = ""
+    certificate_and_key: bytes = b""
+    headers: list[tuple[str, str]] = field(default_factory=list)
+
+
+@dataclass(frozen=True, repr=False)
+class _Entry:
+    """A cluster, user or context, and the folder that its relative paths start from."""
+
+    body: Obj
+    folder: Path
+
+    def content(self, key: str) -> bytes:
+        """Given inline as KEY-data, or in the file that KEY names."""
+        try:
+            if data := dig_text(self.body, f"{key}-data"):
+                return base64.b64decode(data)
+            return (self.folder / self.body[key]).read_bytes() if dig_text(self.body, key) else b""
+        except (OSError, ValueError) as error:
+            raise BadInput(
+                f"The kubeconfig's {key} cannot be read: {getattr(error, 'strerror', 'it is not base64')}."
+            ) from None
+
+
+def find_login(kubeconfig: str | None, context: str | None) -> Login:
+    listed = os.environ.get("KUBECONFIG") or str(Path.home() / ".kube" / "config")
+    paths = (
+        [Path(kubeconfig)]
+        if kubeconfig
+        else [Path(one) for one in listed.split(os.pathsep) if one and Path(one).exists()]
+    )
+    entries: dict[tuple[str, str], _Entry] = {}
+    for path in paths:  # the first file to name a thing wins
+        config: object = next(iter(read_documents(path)), {})
+        if not isinstance(config, dict):
+            raise BadInput(f"{path} is not a kubeconfig.")
+        context = context or dig_text(config, "current-context")
+        for section in ("cluster", "user", "context"):
+            for item in dig_list(config, f"{section}s"):
+                entries.setdefault((section, str(dig(item, "name"))), _Entry(dig_map(item, section), path.parent))
+    if not context:
+        return _in_cluster()
+    if ("context", context) not in entries:
+        names = [name for section, name in entries if section == "context"]
+        raise BadInput(
+            f"The kubeconfig has no context {context}.{suggestion(context, names)} It has: {some(names, 8) or 'none'}."
+        )
+    chosen, nothing = entries["context", context].body, _Entry({}, Path())
+    cluster, user = (entries.get((section, str(chosen.get(section))), nothing) for section in ("cluster", "user"))
+    server = dig_text(cluster.body, "server").rstrip("/")
+    if not server:
+        raise BadInput(f"Context {context} of the kubeconfig names no server. Log in again with oc login.")
+    authorization, certificate_and_key = _credentials(user, cluster)
+    return Login(
+        context=context,
+        namespace=dig_text(chosen, "namespace"),
+        server=server if "://" in server else f"https://{server}",
+        ca=cluster.content("certificate-authority"),
+        insecure=cluster.body.get("insecure-skip-tls-verify") is True,
+        server_name=dig_text(cluster.body, "tls-server-name"),
+        proxy=dig_text(cluster.body, "proxy-url"),
+        certificate_and_key=certificate_and_key,
+        headers=_checked([("Authorization", authorization), *_impersonation(user.body)]),
+    )
+
+
+def _in_cluster() -> Login:
+    host, port = os.environ.get("KUBERNETES_SERVICE_HOST"), os.environ.get("KUBERNETES_SERVICE_PORT", "443")
+    if not host or not (_SERVICE_ACCOUNT / "token").exists():
+        raise NotLoggedIn(
+            "There is no kubeconfig with a current context. Log in with oc login, or give --kubeconfig and --context."
+        )
+    token, ca, namespace = ((_SERVICE_ACCOUNT / name).read_text().strip() for name in ("token", "ca.crt", "namespace"))
+    server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
+    return Login("", namespace, server, ca.encode(), headers=[("Authorization", f"Bearer {token}")])
+
+
+def _checked(headers: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    """An HTTP library would refuse these too, but with the token in its message."""
+    for name, value in headers:
+        if not value.isprintable() or (name == "Authorization" and not value.isascii()):
+            raise BadInput(f"The kubeconfig's value for {name} has a character that cannot be sent.")
+    return [(name, value) for name, value in headers if value]
+
+
+def _credentials(user: _Entry, cluster: _Entry) -> tuple[str, bytes]:
+    """The Authorization header and the client certificate; either may be empty."""
+    token = (
+        user.content("tokenFile").decode(errors="replace")
+        or dig_text(user.body, "token")
+        or dig_text(user.body, "auth-provider", "config", "id-token")
+    )
+    pair = b"\n".join((user.content("client-certificate"), user.content("client-key"))).strip()
+    if not token and not pair and user.body.get("exec"):
+        status = _run_plugin(user, cluster)
+        token = dig_text(status, "token")
+        pair = "\n".join(dig_text(status, key) for key in ("clientCertificateData", "clientKeyData")).strip().encode()
+    if not token and user.body.get("username"):
+        return "Basic " + base64.b64encode(
+            f"{user.body['username']}:{user.body.get('password')}".encode()
+        ).decode(), pair
+    return f"Bearer {token.strip()}" if token.strip() else "", pair
+
+
+def _run_plugin(user: _Entry, cluster: _Entry) -> Obj:
+    plugin = dig_map(user.body, "exec")
+    program = dig_text(plugin, "command")
+    interactive = sys.stdin is not None and sys.stdin.isatty() and plugin.get("interactiveMode") != "Never"
+    spec: Obj = {"interactive": interactive}
+    if plugin.get("provideClusterInfo"):
+        ca = base64.b64encode(cluster.content("certificate-authority")).decode()
+        spec["cluster"] = {
+            key: value for key, value in cluster.body.items() if key not in ("certificate-authority", "extensions")
+        } | {"certificate-authority-data": ca}
+    info = json.dumps({"apiVersion": plugin.get("apiVersion"), "kind": "ExecCredential", "spec": spec})
+    env = {dig_text(one, "name"): str(one.get("value")) for one in dig_list(plugin, "env") if dig_text(one, "name")}
+    try:
+        done = subprocess.run(
+            [
+                str(user.folder.absolute() / program) if os.sep in program else program,
+                *map(str, dig_list(plugin, "args")),
+            ],
+            env=os.environ | env | {"KUBERNETES_EXEC_INFO": info},
+            stdin=None if interactive else subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=None if interactive else subprocess.PIPE,
+            timeout=_PLUGIN_SECONDS,
+        )
+        status = {} if done.returncode else dig_map(json.loads(done.stdout), "status")
+        why = one_line((done.stderr or b"").decode(errors="replace")) or "it gave no credential"
+    except (OSError, ValueError, subprocess.TimeoutExpired) as error:
+        status, why = {}, getattr(error, "strerror", None) or "it gave no credential in time, or none that can be read"
+    if not status.get("token") and not status.get("clientKeyData"):
+        raise NotLoggedIn(f"The kubeconfig's credential plugin {program} failed: {why}. Log in again.")
+    return status
+
+
+def _impersonation(user: Obj) -> list[tuple[str, str]]:
+    extra = dig_map(user, "as-user-extra")
+    return [
+        ("Impersonate-User", dig_text(user, "as")),
+        ("Impersonate-Uid", dig_text(user, "as-uid")),
+        *(("Impersonate-Group", str(group)) for group in dig_list(user, "as-groups")),
+        *((f"Impersonate-Extra-{quote(key, safe='')}", str(value)) for key in extra for value in dig_list(extra, key)),
+    ]

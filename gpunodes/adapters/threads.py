@@ -1,0 +1,35 @@
+"""Running blocking calls side by side. The threads are daemons, so Ctrl-C never waits for a socket."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from typing import TypeVar
+
+T = TypeVar("T")
+_AT_ONCE = 32
+
+
+def start(call: Callable[[], T]) -> Future[T]:
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
+def parallel(calls: Sequence[Callable[[], T]]) -> list[T]:
+    results = []
+    for first in range(0, len(calls), _AT_ONCE):
+        futures = [start(call) for call in calls[first : first + _AT_ONCE]]
+        results += [future.result() for future in futures]
+    return results
+
+
+def remaining(deadline: float) -> float:
+    return max(deadline - time.monotonic(), 0)
