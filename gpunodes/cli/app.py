@@ -1,0 +1,73 @@
+"""The command line as a whole."""
+
+import inspect
+import sys
+from collections.abc import Callable
+from functools import wraps
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from gpunodes import __version__
+from gpunodes.cli.console import err, out
+from gpunodes.cli.options import Kubeconfig, KubeContext, Where, replace_parameter
+from gpunodes.core.errors import Failure
+
+# Each is the function `command` of its module. Their imports are inside them, so that --help loads no client library.
+_COMMANDS = ("add", "diff", "verify", "profiles", "install", "list", "scale", "remove", "gather")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        out(f"gpunodes {__version__}")
+        raise typer.Exit
+
+
+_Version = Annotated[bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")]
+
+
+def _everywhere(
+    ctx: typer.Context, kubeconfig: Kubeconfig = None, context: KubeContext = None, version: _Version = False
+) -> None:
+    """Add GPU nodes to OpenShift and OKD on Google Cloud, and find out why they do not work.
+
+    \b
+    Exit codes: 0 done or ready; 1 not ready, refused or timed out; 2 bad input;
+    3 could not tell; 4 diff --exit-code found a change; 70 a bug; 130 interrupted.
+    """
+
+
+def _prepared(command: Callable[..., None]) -> Callable[..., None]:
+    """The command with the options that all take, before or after its name, and with failures as exit codes."""
+
+    @wraps(command)
+    def run_command(
+        ctx: typer.Context, kubeconfig: str | None, context: str | None, version: bool, **arguments: Any
+    ) -> None:
+        earlier = ctx.find_root().params
+        try:
+            command(where=Where(kubeconfig or earlier["kubeconfig"], context or earlier["context"]), **arguments)
+        except Failure as failure:
+            err((f"error: {failure}", "red"))
+            raise typer.Exit(failure.exit_code) from None
+
+    shared = [one.replace(kind=one.KEYWORD_ONLY) for one in inspect.signature(_everywhere).parameters.values()]
+    replace_parameter(run_command, "where", shared)
+    return run_command
+
+
+def run(arguments: list[str]) -> None:
+    app = typer.Typer(
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        no_args_is_help=True,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+    )
+    app.callback()(_everywhere)
+    # Building a command's options takes time, so only the one that will run is built.
+    for name in arguments[:1] if arguments and arguments[0] in _COMMANDS else _COMMANDS:
+        app.command(name)(_prepared(import_module(f"gpunodes.cli.commands.{name}").command))
+    program = Path(sys.argv[0]).name
+    app(arguments, prog_name=program.replace("-", " ") if program.endswith("-gpunodes") else "gpunodes")

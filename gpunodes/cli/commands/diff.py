@@ -1,0 +1,96 @@
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from gpunodes.cli import completion
+from gpunodes.cli.console import err, out
+from gpunodes.cli.options import Until, Where, with_flags
+from gpunodes.core.objects import Obj
+
+if TYPE_CHECKING:
+    from gpunodes.plan.steps import Plan
+
+_DEFAULT_PROFILE = "a2-highgpu-1g"
+_WOULD_CHANGE = 4
+
+
+@with_flags()
+def command(
+    *,
+    profile: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME|FILE", autocompletion=completion.profile, help="A built-in profile or your own YAML file."
+        ),
+    ] = None,
+    from_file: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Take the source from this file, or - for standard input. Needs no cluster."),
+    ] = None,
+    flags: Obj,
+    until: Until = "workload",
+    output: Annotated[
+        Literal["diff", "yaml", "json", "patch"],
+        typer.Option("--output", "-o", help="yaml and json are for oc apply or Git."),
+    ] = "diff",
+    exit_code: Annotated[bool, typer.Option("--exit-code", help="Exit 4 if add would change something.")] = False,
+    where: Where,
+) -> None:
+    """Preview what add would do, and write nothing.
+
+    Without --profile it compares each set that gpunodes made with its source.
+    """
+    from gpunodes.adapters.catalogue import load_catalogue
+    from gpunodes.cli.show_plan import diff_lines, summary_lines
+    from gpunodes.cli.show_report import finding_lines
+    from gpunodes.plan.sets import Request
+    from gpunodes.workflows.planning import plan_offline, resolve
+
+    identity, options = resolve(profile or _DEFAULT_PROFILE, flags)
+    # Manifests without the operators are for a Git repository that has those elsewhere.
+    reach = "node" if output != "diff" and not options.install else until
+    request = Request(identity, options, offline=from_file is not None, until=reach)
+    plan, is_history = None, False
+    if from_file is not None:
+        plan = plan_offline(request, from_file)
+    else:
+        from gpunodes.workflows.diff import existing, preview
+
+        live = where.connect()
+        if not profile and flags.keys() <= {"name"}:
+            plan = existing(live, options.name)
+            is_history = bool(plan.sets)
+        plan = plan if plan and is_history else preview(live, request)
+    if not profile and not is_history:
+        err(f"No --profile was given, so this previews {_DEFAULT_PROFILE}.")
+    if output == "diff":
+        out(*diff_lines(plan.steps))
+    elif not plan.refused:  # the next command in the pipe would apply it
+        out(_manifests(plan, output))
+    err(*summary_lines(plan, load_catalogue().price_basis), *finding_lines(plan.findings))
+    if output != "diff" and (
+        left_out := [
+            step.ref for step in plan.steps if step.kind.name not in ("MachineSet", "MachineAutoscaler", "Machine")
+        ]
+    ):
+        err(
+            f"Not in this output, but part of add: {', '.join(left_out)}. See gpunodes diff, "
+            "and gpunodes install -o yaml."
+        )
+    if plan.refused:
+        raise typer.Exit(1)
+    if not plan.steps:
+        err("Nothing to change.")
+    elif exit_code and not is_history:
+        raise typer.Exit(_WOULD_CHANGE)
+
+
+def _manifests(plan: "Plan", output: str) -> str:
+    from gpunodes.cli.serialise import one_or_list, to_json, to_yaml
+    from gpunodes.plan.compare import json_patch
+
+    if output == "patch":
+        patches = {one.name: json_patch(one.source or one.live, one_or_list([one.exports[0]])) for one in plan.sets}
+        return to_json(patches if len(patches) > 1 else next(iter(patches.values())))
+    document = one_or_list([obj for one in plan.sets for obj in one.exports])
+    return to_yaml(document) if output == "yaml" else to_json(document)

@@ -1,0 +1,43 @@
+from typing import Annotated, Literal
+
+import typer
+
+from gpunodes.cli.console import err, out
+from gpunodes.cli.options import NoWait, Timeout, Where, Yes, with_flags
+from gpunodes.core.objects import Obj
+
+
+@with_flags("taints", "update_operators", "channel", "catalog", "approval", "driver_version", "skip_checks")
+def command(
+    *,
+    flags: Obj,
+    output: Annotated[
+        Literal["text", "yaml"],
+        typer.Option("--output", "-o", help="yaml prints the whole stack for Git, and writes nothing."),
+    ] = "text",
+    yes: Yes = False,
+    no_wait: NoWait = False,
+    timeout: Timeout = "45m",
+    where: Where,
+) -> None:
+    """Install NFD and the NVIDIA GPU Operator, where they are missing.
+
+    A new install tolerates the taints of the cluster's GPU sets, and those given with --taint.
+    """
+    from gpunodes.cli.changing import carry_out, open_run
+    from gpunodes.cli.serialise import to_yaml
+    from gpunodes.cli.show_report import finding_lines
+    from gpunodes.plan.profile import parse_profile
+    from gpunodes.workflows.install import export, install
+
+    options = parse_profile(flags)
+    if output == "yaml":
+        plan = export(where.connect(), options)
+        err(*plan.notes, *finding_lines(plan.findings))
+        if plan.refused:
+            raise typer.Exit(1)
+        out(to_yaml(*(step.obj for step in plan.steps)))
+        return
+    run = open_run(where, yes, no_wait, timeout)
+    carry_out(run, where, lambda: install(run, options))
+    out("NFD and the GPU Operator are installed.")

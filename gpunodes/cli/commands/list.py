@@ -1,0 +1,62 @@
+from typing import Annotated, Literal
+
+import typer
+
+from gpunodes.cli.console import err, out, table
+from gpunodes.cli.options import Where
+from gpunodes.core.objects import Obj
+from gpunodes.core.text import dollars
+
+_HEADER = [
+    "NAME",
+    "GPUS/NODE",
+    "ZONE",
+    "PROVISIONING",
+    "WANTED",
+    "READY",
+    "ALLOCATABLE",
+    "IN USE",
+    "COST/HOUR",
+    "IDLE/HOUR",
+    "MANAGED BY",
+]
+
+
+def command(
+    *,
+    output: Annotated[Literal["table", "json"], typer.Option("--output", "-o", help="The format.")] = "table",
+    where: Where,
+) -> None:
+    """List every GPU MachineSet, with its use and its cost."""
+    from gpunodes.cli.serialise import to_json
+    from gpunodes.plan.inventory import inventory, total
+    from gpunodes.workflows.reading import settle
+
+    rows = settle(where.connect(), inventory)
+    if output == "json":
+        out(to_json(rows))
+    elif rows:
+        cost, idle = (dollars(total([row[key] for row in rows])) for key in ("hourlyCost", "idleHourlyCost"))
+        out(
+            *table(_HEADER, list(map(_cells, rows))),
+            f"In all about {cost}/hour at list prices, of which {idle} for idle nodes.",
+        )
+    else:
+        err("There is no GPU MachineSet.")
+
+
+def _cells(row: Obj) -> list[object]:
+    wanted = "{} ({min}-{max})".format(row["replicas"], **row["autoscale"]) if row["autoscale"] else row["replicas"]
+    gpus = f"{row['gpusPerNode'] or '?'} x {row['gpu'] or row['machineType']}"
+    use = [row["readyNodes"], row["gpusAllocatable"], "?" if row["gpusInUse"] is None else row["gpusInUse"]]
+    return [
+        row["name"],
+        gpus,
+        row["zone"],
+        row["provisioning"],
+        wanted,
+        *use,
+        dollars(row["hourlyCost"]),
+        dollars(row["idleHourlyCost"]),
+        row["managedBy"],
+    ]

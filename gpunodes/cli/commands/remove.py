@@ -1,0 +1,51 @@
+from typing import Annotated
+
+import typer
+
+from gpunodes.cli import completion
+from gpunodes.cli.console import out
+from gpunodes.cli.options import NoWait, Timeout, Where, Yes, bare_name
+from gpunodes.core.errors import BadInput
+
+
+def command(
+    *,
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[NAME]...", autocompletion=completion.gpu_set, help="The GPU MachineSets."),
+    ] = None,
+    expired: Annotated[bool, typer.Option("--expired", help="Remove every set whose add --ttl has run out.")] = False,
+    ignore_not_found: Annotated[
+        bool, typer.Option("--ignore-not-found", help="Succeed if there is no such set.")
+    ] = False,
+    force: Annotated[
+        bool,
+        typer.Option(
+            "--force",
+            help=(
+                "Also remove a set that gpunodes did not make, "
+                "and evict pods that use GPUs or that nothing would recreate."
+            ),
+        ),
+    ] = False,
+    yes: Yes = False,
+    no_wait: NoWait = False,
+    timeout: Timeout = "45m",
+    where: Where,
+) -> None:
+    """Delete a GPU set, and wait until its VMs are gone.
+
+    Exit code 0 means that their billing has stopped. The operators stay.
+    """
+    from gpunodes.cli.changing import carry_out, open_run
+    from gpunodes.workflows.resize import remove, remove_expired
+
+    if bool(names) == expired:
+        raise BadInput("Give the name of a set, or --expired, but not both. See: gpunodes list")
+    run, wanted = open_run(where, yes, no_wait, timeout), list(dict.fromkeys(map(bare_name, names or ())))
+    carry_out(
+        run, where, lambda: remove_expired(run, force) if expired else remove(run, wanted, force, ignore_not_found)
+    )
+    if wanted or run.started:
+        subject = ", ".join(wanted) or "the expired sets"
+        out(f"The VMs of {subject} are billed until they are gone." if no_wait else f"No Machine of {subject} is left.")

@@ -1,0 +1,40 @@
+from typing import Annotated
+
+import typer
+
+from gpunodes.cli import completion
+from gpunodes.cli.console import out
+from gpunodes.cli.options import Force, NoWait, Timeout, Where, Yes, bare_name, with_flags
+from gpunodes.core.objects import Obj
+from gpunodes.core.text import count
+
+
+@with_flags("skip_checks", "require_cloud_checks")
+def command(
+    *,
+    name: Annotated[str, typer.Argument(autocompletion=completion.gpu_set, help="The GPU MachineSet.")],
+    replicas: Annotated[int, typer.Option(metavar="N", min=0, max=5000, help="How many nodes it should have.")],
+    force: Force = False,
+    flags: Obj,
+    yes: Yes = False,
+    no_wait: NoWait = False,
+    timeout: Timeout = "45m",
+    where: Where,
+) -> None:
+    """Change how many nodes a GPU set has.
+
+    Up, it runs add's checks and waits for usable GPUs. Down, it takes failed and idle nodes first, and waits until
+    their VMs are gone.
+    """
+    from gpunodes.cli.changing import carry_out, open_run
+    from gpunodes.cli.show_report import headline
+    from gpunodes.plan.profile import parse_profile
+    from gpunodes.workflows.resize import scale
+
+    name, options = bare_name(name), parse_profile(flags | {"install": False})
+    run = open_run(where, yes, no_wait, timeout)
+    report = carry_out(run, where, lambda: scale(run, name, replicas, options, force))
+    out(
+        f"MachineSet {name} {'wants' if no_wait else 'has'} {count(replicas, 'node')}.",
+        *([headline(report)] if report.nodes else []),
+    )

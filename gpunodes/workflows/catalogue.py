@@ -1,0 +1,68 @@
+"""`profiles`: the catalogue, and what of it this cluster's region has."""
+
+import copy
+from datetime import date
+from typing import TYPE_CHECKING
+
+from gpunodes.adapters.catalogue import load_catalogue
+from gpunodes.core import sources
+from gpunodes.core.codes import CODES
+from gpunodes.core.errors import CannotTell
+from gpunodes.core.machines import provider_spec
+from gpunodes.core.objects import Obj
+from gpunodes.core.snapshot import View
+from gpunodes.plan.add import gcp_setting
+from gpunodes.plan.inventory import availability, describe_profile
+from gpunodes.plan.options import apply_options
+from gpunodes.plan.preflight import cloud_query, corrected
+from gpunodes.plan.sets import with_built_in
+from gpunodes.plan.source import plain_workers, require_machine_api_on_gcp
+from gpunodes.workflows.planning import resolve
+from gpunodes.workflows.reading import settle
+
+if TYPE_CHECKING:
+    from gpunodes.adapters.live import Live
+
+
+def _specs(reference: str | None, base: Obj) -> dict[str, Obj]:
+    """Each profile's providerSpec, as it would come out of `base`."""
+    catalogue, specs = load_catalogue(), {}
+    for name in [reference] if reference else catalogue.profiles:
+        identity, options = resolve(name, {})
+        machine_set = {"spec": {"providerSpec": {"value": copy.deepcopy(base)}}}
+        apply_options(machine_set, with_built_in(identity, options, catalogue), catalogue)
+        specs[name] = provider_spec(machine_set)
+    return specs
+
+
+def profiles(reference: str | None) -> list[Obj]:
+    return [
+        describe_profile(name, spec, load_catalogue(), date.today())
+        for name, spec in _specs(reference, {"machineType": ""}).items()
+    ]
+
+
+def _worker_spec(view: View) -> Obj:
+    view.expect(sources.MACHINE_SETS, sources.INFRASTRUCTURES)
+    require_machine_api_on_gcp(view)
+    worker = provider_spec(next(iter(plain_workers(view.peek(sources.MACHINE_SETS), view.catalogue)), None))
+    return (
+        worker
+        | {key: worker.get(key) or gcp_setting(view, key) for key in ("projectID", "region")}
+        | {"preemptible": False}
+    )
+
+
+def available(live: "Live", reference: str | None) -> tuple[str, list[Obj], list[str]]:
+    """The region, the profiles with their zones and headroom, and what Google could not be asked."""
+    base = settle(live, _worker_spec)
+    specs = _specs(reference, base)
+    cloud = live.google.survey(cloud_query(list(specs.values()), "")._replace(image=""))
+    if cloud.machine_types is None:
+        raise CannotTell(f"Google could not be asked: {cloud.problems[0]}. {CODES['cloud-not-checked'].fix}")
+    catalogue = corrected(load_catalogue(), cloud)
+    rows = [
+        describe_profile(name, spec, catalogue, date.today()) | availability(spec, catalogue, cloud)
+        for name, spec in specs.items()
+    ]
+    return cloud.query.region, rows, list(dict.fromkeys(cloud.problems))

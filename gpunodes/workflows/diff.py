@@ -1,0 +1,22 @@
+"""`diff` on a cluster: the plan and its checks, and no write."""
+
+from gpunodes.adapters.live import Live
+from gpunodes.plan.add import own_sets, plan_add
+from gpunodes.plan.sets import Request
+from gpunodes.plan.steps import Plan
+from gpunodes.workflows.planning import plan_with_google
+from gpunodes.workflows.reading import settle
+from gpunodes.workflows.writing import dry_run
+
+
+def preview(live: Live, request: Request) -> Plan:
+    plan, _ = plan_with_google(live, lambda view, cloud: plan_add(view, request, cloud))
+    plan.overrule(request.options.skip_checks)
+    if not plan.refused:
+        plan.findings += dry_run(live.cluster, plan.steps, writes=False)
+        plan.overrule(request.options.skip_checks)
+    return plan
+
+
+def existing(live: Live, name: str | None) -> Plan:
+    return settle(live, lambda view: own_sets(view, name))

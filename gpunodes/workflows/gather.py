@@ -1,0 +1,76 @@
+"""`gather`: a support bundle from which `verify --from-dir` reaches the same verdict."""
+
+import tempfile
+from pathlib import Path
+
+from gpunodes.adapters import oc
+from gpunodes.adapters.bundle import write_index
+from gpunodes.adapters.catalogue import load_catalogue
+from gpunodes.adapters.live import Live
+from gpunodes.adapters.scrub import copy_scrubbed
+from gpunodes.core import sources
+from gpunodes.core.errors import BadInput
+from gpunodes.core.machines import NAMESPACE
+from gpunodes.core.objects import namespace_of
+from gpunodes.core.snapshot import Snapshot, View
+from gpunodes.core.sources import Source
+from gpunodes.health.assess import assess
+from gpunodes.health.installs import GPU, NFD, find_install, nfd_worker
+from gpunodes.health.report import Report, Scope
+from gpunodes.workflows.reading import settle
+from gpunodes.workflows.ui import Ui
+
+
+def _namespaces(view: View) -> list[str]:
+    """The operators' namespaces. Also asks for all that a narrower or later `verify` may want of the bundle."""
+    installs = [find_install(view, product) for product in (NFD, GPU)]
+    others = [nfd_worker(view), *view.peek(sources.DEVICE_CONFIGS)]
+    names = {one.namespace for one in installs if one.present or one.instance} | {
+        namespace_of(one) for one in others if one
+    }
+    names |= set() if view.listing(sources.MACHINE_SETS).absent else {NAMESPACE}
+    per_namespace = (sources.POD, sources.EVENT, sources.INSTALL_PLAN)
+    view.expect(
+        *(
+            source
+            for name in names
+            for source in (sources.pods_in(name), sources.events_in(name), sources.install_plans_in(name))
+        )
+    )
+    narrow = {
+        source.kind: source
+        for source in (
+            sources.CSVS,
+            sources.TOOLKIT_STREAM,
+            sources.HEALTH_CHECKS,
+            sources.MACHINE_SETS,
+            sources.MACHINES,
+        )
+    }
+    view.expect(
+        *(narrow.get(kind, Source(kind)) for kind in sources.VERIFY_KINDS - {*per_namespace, sources.DEPLOYMENT})
+    )
+    return sorted(names)
+
+
+def gather(live: Live, ui: Ui, destination: Path) -> Report:
+    oc.require_oc()
+    if destination.exists() and (not destination.is_dir() or any(destination.iterdir())):
+        raise BadInput(f"{destination} exists and is not an empty folder. Choose another --dest-dir.")
+    snapshot = Snapshot(load_catalogue())
+    namespaces, report = settle(live, lambda view: (_namespaces(view), assess(view, Scope(advice=True))), snapshot)
+    try:
+        destination.mkdir(parents=True, exist_ok=True)
+        write_index(destination, snapshot, live.now())
+        ui.say(f"Running oc adm inspect on {', '.join(namespaces) or 'the nodes'}.")
+        # What oc collects is only copied into the bundle once it has been scrubbed.
+        with tempfile.TemporaryDirectory() as raw:
+            complaint = oc.inspect(
+                [f"ns/{name}" for name in namespaces] or ["nodes"], Path(raw), live.kubeconfig, live.login.context
+            )
+            copy_scrubbed(Path(raw), destination)
+    except OSError as error:
+        raise BadInput(f"Cannot write to {destination}: {error.strerror}.") from None
+    if complaint:
+        ui.say(f"oc could not collect everything: {complaint}")
+    return report

@@ -1,0 +1,53 @@
+"""From options to a checked plan, for `add` and `diff`."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+from gpunodes.adapters.catalogue import load_catalogue
+from gpunodes.adapters.files import load_machine_sets, load_profile
+from gpunodes.core import sources
+from gpunodes.core.errors import BadInput
+from gpunodes.core.objects import Obj
+from gpunodes.core.snapshot import Listing, Snapshot, View
+from gpunodes.plan.add import plan_add, question_for_google
+from gpunodes.plan.preflight import Cloud, corrected
+from gpunodes.plan.profile import Profile, parse_profile
+from gpunodes.plan.sets import Request
+from gpunodes.plan.steps import Plan
+from gpunodes.workflows.reading import settle
+
+if TYPE_CHECKING:
+    from gpunodes.adapters.live import Live
+
+
+def resolve(reference: str, flags: Obj) -> tuple[str, Profile]:
+    """The profile's identity, and its files' options with the flags on top."""
+    from_flags = parse_profile(flags)
+    built_in, from_files = load_profile(reference, load_catalogue())
+    options = from_flags.over(from_files)
+    identity = built_in or from_files.machine_type or options.machine_type or ("custom" if options.patch else "")
+    if not identity:
+        raise BadInput(f"{reference} names no GPU machine: give it `extends` or `machineType`.")
+    return identity, options
+
+
+def plan_offline(request: Request, path: str) -> Plan:
+    sets = load_machine_sets(path, request.options.source)
+    plan = plan_add(View(Snapshot(load_catalogue(), {sources.MACHINE_SETS: Listing(sets)}), datetime.now(UTC)), request)
+    plan.overrule(request.options.skip_checks)
+    return plan
+
+
+def plan_with_google(
+    live: "Live", planner: Callable[[View, Cloud | None], Plan], cloud: Cloud | None = None
+) -> tuple[Plan, Cloud | None]:
+    """Plans once to learn what to ask Google, and again with the answers."""
+    snapshot = Snapshot(load_catalogue())
+    plan = settle(live, lambda view: planner(view, None), snapshot)
+    query = settle(live, lambda view: question_for_google(view, plan), snapshot)
+    if not query:
+        return plan, None
+    cloud = cloud or live.google.survey(query)
+    snapshot.catalogue = corrected(snapshot.catalogue, cloud)
+    return settle(live, lambda view: planner(view, cloud), snapshot), cloud

@@ -1,0 +1,94 @@
+"""`verify --smoke-test`: a CUDA pod on each GPU node, always cleaned up."""
+
+import secrets
+from dataclasses import replace
+from functools import partial
+
+from gpunodes.adapters.kube.session import ApiError
+from gpunodes.adapters.live import Live
+from gpunodes.adapters.threads import parallel
+from gpunodes.core import sources
+from gpunodes.core.errors import Failure
+from gpunodes.core.findings import finding, grouped
+from gpunodes.core.objects import Obj, name_of
+from gpunodes.core.snapshot import Unreadable, View
+from gpunodes.core.sources import Source
+from gpunodes.core.text import command
+from gpunodes.health.assess import could_not_read
+from gpunodes.health.operands import operand_namespace
+from gpunodes.health.report import NodeReport, Report
+from gpunodes.plan.smoke import SMOKE_IMAGE, SMOKE_LABEL, cuda_resource, smoke_pod, smoke_verdict
+from gpunodes.workflows.reading import settle
+from gpunodes.workflows.ui import Ui
+from gpunodes.workflows.waiting import wait
+
+
+def smoke_test(live: Live, ui: Ui, report: Report, image: str | None, namespace: str | None, deadline: float) -> Report:
+    """The report, with a CUDA pod's verdict for each node that looked ready."""
+    ready = [node for node in report.nodes if node.ready and node.target.node]
+    testable = [node for node in ready if cuda_resource(node.target)]
+    skipped = [
+        finding("smoke-test-skipped", "The CUDA test needs an nvidia.com/gpu or MIG resource.", node.target.ref)
+        for node in ready
+        if not cuda_resource(node.target)
+    ]
+    where, openshift = settle(live, partial(_place, live=live, namespace=namespace))
+    run = secrets.token_hex(4)
+    pods = {
+        node.target.name: smoke_pod(
+            node.target, f"gpunodes-smoke-{run}-{index}", where, run, image or SMOKE_IMAGE, openshift
+        )
+        for index, node in enumerate(testable)
+    }
+    source = Source(sources.POD, where, labels=f"{SMOKE_LABEL}={run}")
+
+    def decide(view: View) -> Report:
+        try:
+            found = {name_of(pod): pod for pod in view.need(source)}
+        except Unreadable as error:
+            return Report(findings=[could_not_read(error, "workload")])
+        verdicts = [
+            (node, smoke_verdict(view, found.get(name_of(pods[node.target.name])), node.target)) for node in testable
+        ]
+        nodes = [
+            NodeReport(node.target, None if not one or one.severity == "warning" else one, node.gpus, "workload")
+            for node, one in verdicts
+        ]
+        return Report(nodes, grouped(one for _, one in verdicts if one))
+
+    try:
+        parallel([partial(_create, live, pod) for pod in pods.values()])
+        tested = wait(
+            live,
+            ui,
+            decide,
+            deadline,
+            give_up=lambda one: one.hopeless and all(each.severity != "waiting" for each in one.findings),
+        )
+    finally:
+        try:
+            parallel([partial(live.cluster.delete, sources.POD, pod) for pod in pods.values()])
+        except Failure:
+            ui.say(
+                "Could not delete the test pods. Run: "
+                f"{command('oc', 'delete', 'pod', '-n', where, '-l', source.labels)}"
+            )
+    results = {node.target.name: node for node in tested.nodes}
+    nodes = [results.get(node.target.name, node) for node in report.nodes]
+    return replace(tested, nodes=nodes, findings=grouped(report.findings + skipped + tested.findings))
+
+
+def _place(view: View, live: Live, namespace: str | None) -> tuple[str, bool]:
+    """The namespace, and whether this is OpenShift. In its system namespaces no SCC assigns the pod a user."""
+    own = live.login.namespace
+    ordinary = own if own != "default" and not own.startswith(("kube-", "openshift")) else ""
+    openshift = not view.listing(sources.CLUSTER_VERSIONS).absent
+    return namespace or ordinary or (operand_namespace(view) if openshift else "default"), openshift
+
+
+def _create(live: Live, pod: Obj) -> None:
+    try:
+        live.cluster.create(sources.POD, pod)
+    except ApiError as error:
+        if error.status != 409:  # else our own, after a lost reply
+            raise

@@ -1,0 +1,119 @@
+"""Carrying out a plan's steps: first as a dry run, then for real, safely beside another run of the same command."""
+
+from functools import partial
+
+from gpunodes.adapters.kube.client import Cluster
+from gpunodes.adapters.kube.session import ApiError
+from gpunodes.adapters.threads import parallel
+from gpunodes.core import sources
+from gpunodes.core.errors import Failure
+from gpunodes.core.findings import Finding, finding
+from gpunodes.core.machines import PROFILE, provider_spec
+from gpunodes.core.objects import Obj, annotations_of, dig, gitops_owner, is_deleting
+from gpunodes.health.olm import APPROVAL
+from gpunodes.plan.compare import clashes, declared, merge_patch, missing_from
+from gpunodes.plan.steps import Step
+
+_CONFLICT_TRIES = 8
+
+
+def dry_run(cluster: Cluster, steps: list[Step], writes: bool) -> list[Finding]:
+    """What the server says to each step. It checks permission even where the namespace or CRD is yet to come."""
+    # One Machine speaks for all: there may be hundreds.
+    distinct = {(step.action, step.kind, "" if step.kind == sources.MACHINE else step.ref): step for step in steps}
+    results = parallel([partial(_rehearse, cluster, step, writes) for step in distinct.values()])
+    return [one for found in results for one in found]
+
+
+def _rehearse(cluster: Cluster, step: Step, writes: bool) -> list[Finding]:
+    try:
+        if step.action == "delete":
+            cluster.delete(step.kind, step.obj, dry_run=True)
+            return []
+        if step.action == "create":
+            stored, warnings = cluster.create(step.kind, step.obj, dry_run=True)
+        else:
+            stored, warnings = cluster.patch(
+                step.kind, step.obj, APPROVAL if step.action == "approve" else step.patch, dry_run=True
+            )
+    except ApiError as error:
+        if error.status in (404, 409):
+            return []
+        if not error.is_rbac and not error.passing:
+            return [
+                finding(
+                    "server-refused", f"The server refuses to {step.action} {step.ref}.", step.ref, evidence=str(error)
+                )
+            ]
+        if writes:
+            raise
+        return [finding("server-warning", "The plan could not be tried on the server.", step.ref, evidence=str(error))]
+    found = [finding("server-warning", f"The server warns: {warning}", step.ref) for warning in warnings]
+    return found + (_dropped(step, stored) if step.kind == sources.MACHINE_SET else [])
+
+
+def _dropped(step: Step, stored: Obj) -> list[Finding]:
+    sent = step.obj["spec"]
+    asked = set(missing_from(dig(step.before, "spec"), sent))
+    found = []
+    for path in missing_from(stored.get("spec"), sent):
+        field = path.rpartition("providerSpec.value.")[2]
+        spot = field == "provisioningModel"
+        message = f"The server would silently drop or change {field}" + (
+            ", and the VMs would cost full price." if spot else "."
+        )
+        # An inherited field that this release does not know has no effect on the source either.
+        dropped = finding("field-dropped", message, step.ref, fix="Use --preemptible." if spot else "")
+        found.append(dropped if path in asked or spot else dropped.as_warning())
+    return found
+
+
+def perform(cluster: Cluster, step: Step) -> Obj | None:
+    """Returns the object if this call is what created it."""
+    if step.action == "delete":
+        cluster.delete(step.kind, step.obj)
+    elif step.action == "create":
+        return _create(cluster, step)
+    else:
+        _change(cluster, step)
+    return None
+
+
+def _create(cluster: Cluster, step: Step) -> Obj | None:
+    try:
+        return cluster.create(step.kind, step.obj)[0]
+    except ApiError as error:
+        existing = cluster.get(step.kind, step.obj) if error.status == 409 else None
+        if not existing:
+            raise
+        resent = error.after_lost_reply
+    # Our own earlier attempt, whose reply was lost, or another run of the same command.
+    if step.kind == sources.MACHINE_SET:
+        same_job = annotations_of(existing).get(PROFILE) == annotations_of(step.obj).get(PROFILE)
+        cheaper = any(
+            provider_spec(existing).get(key) and not provider_spec(step.obj).get(key)
+            for key in ("preemptible", "provisioningModel")
+        )
+        if not same_job or cheaper or is_deleting(existing) or any(missing_from(existing["spec"], step.obj["spec"])):
+            raise Failure(
+                f"Someone else has just created a different {step.ref}. Run the command again to see how they differ."
+            )
+    return existing if resent else None
+
+
+def _change(cluster: Cluster, step: Step) -> None:
+    for attempt in range(_CONFLICT_TRIES):
+        fresh = cluster.get(step.kind, step.obj)
+        if not fresh and step.kind == sources.MACHINE:
+            return
+        meanwhile = merge_patch(declared(step.before or {}), declared(fresh or {}))
+        replaced = dig(fresh, "metadata", "uid") != dig(step.before, "metadata", "uid")
+        if not fresh or replaced or clashes(meanwhile, step.patch) or gitops_owner(fresh) != gitops_owner(step.before):
+            raise Failure(f"{step.ref} has changed since the plan was made. Run the command again.")
+        metadata = step.patch.get("metadata", {}) | {"resourceVersion": fresh["metadata"]["resourceVersion"]}
+        try:
+            cluster.patch(step.kind, step.obj, step.patch | {"metadata": metadata})
+            return
+        except ApiError as error:
+            if error.status != 409 or attempt == _CONFLICT_TRIES - 1:
+                raise
