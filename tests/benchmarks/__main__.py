@@ -1,0 +1,19 @@
+"""Usage: python -m benchmarks [NAME...]"""
+
+import os
+import sys
+
+from benchmarks import reading, waiting
+from lab import Lab
+from support.cli import BIN
+
+ALL = [reading.start_up, reading.verify, reading.diff, reading.bundles, waiting.add, waiting.fatal, waiting.hundred]
+
+by_name = {one.__name__: one for one in ALL}
+if unknown := set(sys.argv[1:]) - by_name.keys():
+    sys.exit(f"No benchmark {', '.join(unknown)}. There are: {', '.join(by_name)}")
+with Lab() as lab:
+    env = os.environ | lab.env | {"PATH": f"{BIN}{os.pathsep}{lab.env['PATH']}", "PYTHONDONTWRITEBYTECODE": ""}
+    slow = env | {"KUBECONFIG": str(lab.slow_kubeconfig(rtt=0.05))}
+    for name in sys.argv[1:] or by_name:
+        by_name[name](lab, env, slow)

@@ -1,0 +1,47 @@
+"""Running commands in turns, and printing what they took."""
+
+import os
+import statistics
+import subprocess
+import time
+
+ROUNDS = 7
+
+
+def run(script, env, code=0):
+    started = time.perf_counter()
+    process = subprocess.run(script, shell=True, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    seconds = time.perf_counter() - started
+    if process.returncode != code:
+        raise RuntimeError(f"{script} exited {process.returncode}: {process.stderr.decode()[-2000:]}")
+    return seconds
+
+
+def in_turns(scripts, env, code=0, rounds=ROUNDS):
+    """Median seconds of each script, after one round that fills caches. Only the first may exit with `code`."""
+    times = [
+        [run(script, env, 0 if index else code) for index, script in enumerate(scripts)] for _ in range(rounds + 1)
+    ]
+    return [statistics.median(column) for column in zip(*times[1:], strict=True)]
+
+
+def peak_megabytes(command, env):
+    """From a small parent: a child's peak includes that of the process that forked it."""
+    probe = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    return int(subprocess.check_output(["python", "-c", probe, *command.split()], env=env)) / 1024
+
+
+def cpu_seconds(process):
+    with open(f"/proc/{process.pid}/stat") as file:  # noqa: PTH123
+        return sum(map(int, file.read().split()[13:15])) / os.sysconf("SC_CLK_TCK")
+
+
+def report(title, **figures):
+    cells = (
+        f"{name.replace('_', ' ')} {value:.3f}" if isinstance(value, float) else f"{name.replace('_', ' ')} {value}"
+        for name, value in figures.items()
+    )
+    print(f"{title:<44}{'; '.join(cells)}", flush=True)
