@@ -20,6 +20,7 @@ from gpunodes.plan.preflight import Cloud, CloudQuery, Quota
 _CALL_SECONDS, _TOTAL_SECONDS, _REST_SECONDS = 5, 9, 60
 _METADATA_SECONDS = 0.5  # on a Google VM the metadata server answers in milliseconds; elsewhere it never does
 _SCOPE = "https://www.googleapis.com/auth/cloud-platform"
+_CA_VARIABLES = ("CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE", "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE")
 _MOST_OPERATIONS = 2000
 
 
@@ -114,7 +115,7 @@ class Compute:
             return None
 
     def _result(self, future: Future[Any], deadline: float) -> Any:
-        from google.api_core.exceptions import GoogleAPICallError, GoogleAPIError
+        from google.api_core.exceptions import GoogleAPICallError, RetryError
         from google.auth.exceptions import GoogleAuthError, TransportError
 
         try:
@@ -123,11 +124,9 @@ class Compute:
             if (error.code or 0) < 500:
                 raise _NotAnswered(_reason(error)) from None
             why = f"Compute Engine is unavailable (HTTP {int(error.code or 0)})"
-        except (
-            OSError,
-            TransportError,
-            GoogleAPIError,
-        ) as error:  # the errors of requests, and time-outs, are OSErrors
+        except RetryError:
+            why = "Compute Engine is unavailable"
+        except (OSError, TransportError) as error:  # the errors of requests, and time-outs, are OSErrors
             why = (
                 "Google's certificate is not trusted: set SSL_CERT_FILE"
                 if "CERTIFICATE" in str(error)
@@ -151,8 +150,8 @@ class Compute:
                 from google.cloud import compute_v1
 
                 # requests reads only its own variable for a custom CA.
-                if ca := os.environ.get("CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE") or os.environ.get("SSL_CERT_FILE"):
-                    os.environ.setdefault("REQUESTS_CA_BUNDLE", ca)
+                if ca := next(filter(None, map(os.environ.get, _CA_VARIABLES)), None):
+                    os.environ["REQUESTS_CA_BUNDLE"] = ca
                 override = urlsplit(os.environ.get("CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE", ""))
                 endpoint = override.geturl().rstrip("/").removesuffix("/compute/v1") if override.netloc else None
                 client = getattr(compute_v1, f"{service}Client")

@@ -137,12 +137,12 @@ class View:
 
     def assuming(self, objects: list[tuple[Source, Obj]]) -> "View":
         """The same pass, over the cluster as it would be with these objects written."""
-        listings = dict(self._snapshot.listings)
+        listings, born = dict(self._snapshot.listings), {"creationTimestamp": self.now.isoformat()}
         for source, obj in objects:
             self.expect(source)
             if source in listings:
                 others = (one for one in listings[source].items if ref("", one) != ref("", obj))
-                listings[source] = Listing([*others, obj])
+                listings[source] = Listing([*others, obj | {"metadata": born | obj["metadata"]}])
         view = View(Snapshot(self.catalogue, listings, self._snapshot.answers), self.now)
         view.missing, view.questions = self.missing, self.questions
         return view

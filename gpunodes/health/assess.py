@@ -133,7 +133,7 @@ def _absent(view: View, fleet: Fleet, scope: Scope) -> Iterator[Finding]:
         if name not in map(name_of, fleet.machine_sets):
             known = [name_of(one) for one in view.peek(sources.MACHINE_SETS)]
             if scope.since:
-                yield finding("no-gpu-nodes", f"MachineSet {name} was deleted.", final=True)
+                yield finding("no-gpu-nodes", f"MachineSet {name} was deleted.", f"machineset/{name}", final=True)
             elif name in known:
                 yield finding("no-gpu-nodes", f"MachineSet {name} has no GPUs, or is being deleted.")
             else:

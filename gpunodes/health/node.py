@@ -106,7 +106,7 @@ def _not_joined(view: View, machine: Obj, subject: str) -> Finding:
     console = ""
     if question.project and len(asked) < LOGS_PER_SYMPTOM:
         asked.append(question.instance)
-        console = view.ask(question, patience.recheck(view, created(machine))) or ""
+        console = view.ask(question, patience.recheck(view, created(machine), first=4, growth=1.3)) or ""
     fix = command(
         "gcloud",
         "compute",

@@ -120,9 +120,7 @@ def headroom(needs: Counter[str], quotas: dict[str, Quota]) -> int | None:
 
 def preflight(sets: list[SetPlan], cloud: Cloud, required: bool) -> Iterator[Finding]:
     if cloud.problems:
-        message = (
-            f"Cloud checks were not made, or not all of them (not checked: {'; '.join(dict.fromkeys(cloud.problems))})."
-        )
+        message = f"Zones, quota or the boot image were not checked: {'; '.join(dict.fromkeys(cloud.problems))}."
         yield finding("cloud-not-checked", message, severity="error" if required else "warning")
     for one in sets:
         spec = provider_spec(one.wanted)

@@ -68,7 +68,8 @@ def config_map_step(view: View, policy: Obj, namespace: str, sets: list[Obj]) ->
         return None
     name = dig_text(policy, "spec", "devicePlugin", "config", "name") or _CONFIG_MAP
     live = next(iter(view.need(sources.named(sources.CONFIG_MAP, name, namespace))), None)
-    wanted = copy.deepcopy(live) or new_object(sources.CONFIG_MAP, name, namespace)
+    # Some of the plugin's fallbacks apply a lone entry to every node, so a neutral default stands beside ours.
+    wanted = copy.deepcopy(live) or new_object(sources.CONFIG_MAP, name, namespace, data={"default": "version: v1\n"})
     # Under the mixed strategy each MIG profile is a resource of its own.
     mixed = dig(policy, "spec", "mig", "strategy") == "mixed"
     for number in counts:

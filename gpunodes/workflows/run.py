@@ -116,6 +116,13 @@ class Run:
             return give_up(report)
 
         self.report = wait(self.live, self.ui, with_pending, self.deadline, self._advance, noted)
+        gone = {
+            name.rpartition("/")[2]
+            for one in self.report.findings
+            if one.code == "no-gpu-nodes"
+            for name in one.objects
+        }
+        self.sets = {name: one for name, one in self.sets.items() if name not in gone}
         return self.report
 
     def _advance(self, view: View) -> None:

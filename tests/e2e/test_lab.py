@@ -9,7 +9,7 @@ import time
 import pytest
 import urllib3
 
-from lab import Lab, baseline, fleet
+from lab import baseline, fleet
 from lab.kube import crds
 from lab.kube.api import ApiError
 from lab.kube.objects import dig, is_ready, labels_of, name_of, new
@@ -17,19 +17,6 @@ from lab.sim import packages, provider, provider_spec
 
 GPU_NAMESPACE = "nvidia-gpu-operator"
 VERDICTS = crds.UPSTREAM.parent / "machinesets" / "verdicts.jsonl"
-
-
-@pytest.fixture(scope="module")
-def running_lab():
-    with Lab() as lab:
-        yield lab
-
-
-@pytest.fixture
-def lab(running_lab):
-    running_lab.reset()
-    yield running_lab
-    running_lab.check()
 
 
 def oc(lab, *args, **env):

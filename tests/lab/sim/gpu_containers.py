@@ -63,7 +63,7 @@ class Stack:
         if data is None or (key and key not in data):
             return None
         if not key and len(data) == 1:
-            key = next(iter(data))  # with no default, a lone entry applies to every node
+            key = next(iter(data))  # the least forgiving of the plugin's fallbacks: a lone entry applies everywhere
         return yaml.safe_load(data.get(key, "")) or {}
 
     def run(self, pod, container):

@@ -1,0 +1,26 @@
+"""Tests use loopback only: no kubeconfig, Google login or metadata server of the machine is ever consulted."""
+
+import os
+
+os.environ["NO_GCE_CHECK"] = "true"  # google-auth reads it once, on import
+os.environ["KUBECONFIG"] = os.devnull
+os.environ["CLOUDSDK_CONFIG"] = os.devnull
+for name in list(os.environ):
+    ambient = ("GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_AUTH", "CLOUDSDK_API", "KUBERNETES_SERVICE")
+    if name.startswith(ambient):
+        del os.environ[name]
+os.environ["NO_PROXY"] = os.environ["no_proxy"] = "127.0.0.1,localhost"
+
+import pytest  # noqa: E402
+from hypothesis import settings  # noqa: E402
+
+from support.cli import Cli  # noqa: E402
+
+settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture
+def offline(tmp_path):
+    """The installed command, with no cluster."""
+    return Cli(tmp_path, {})

@@ -1,0 +1,26 @@
+import pytest
+
+from lab import Lab
+from support.cli import Cli
+
+
+@pytest.fixture(scope="session")
+def running_lab():
+    with Lab() as lab:
+        yield lab
+
+
+@pytest.fixture
+def lab(running_lab, request):
+    """A clean cluster. Mark a test `cluster(operators=False)` or `cluster(version=...)` for another."""
+    marker = request.node.get_closest_marker("cluster")
+    running_lab.reset(**(marker.kwargs if marker else {}))
+    yield running_lab
+    running_lab.check()
+
+
+@pytest.fixture
+def cli(lab, tmp_path):
+    cli = Cli(tmp_path, lab.env)
+    yield cli
+    cli.stop()

@@ -1,0 +1,50 @@
+"""Every file in examples/ runs."""
+
+from xml.etree import ElementTree
+
+import pytest
+
+from lab.kube.objects import new
+from support.cli import EXAMPLES
+from support.names import ADD, NO_GOOGLE, gpu_sets, names, unchanged
+
+
+@pytest.mark.cluster(operators=False)
+@pytest.mark.parametrize("profile", ["l4-pool", "preemptible-n1", "shielded-cmek"])
+def test_profile(lab, cli, profile):
+    result = cli("add", "--profile", EXAMPLES / f"{profile}.yaml", "--yes", "-o", "json")
+    assert (result.json["ready"], result.json["tested"]) == (True, profile != "l4-pool")
+    unchanged(lab, lambda: cli("add", "--profile", EXAMPLES / f"{profile}.yaml"))
+
+
+def test_gitops(lab, cli):
+    def sync():
+        assert (
+            "1 GPU usable"
+            in cli(cli.folder, "--profile", "g2-standard-4", program=EXAMPLES / "gitops.sh", env=NO_GOOGLE).out
+        )
+        return [(cli.folder / name).read_text() for name in ("gpu-nodes.yaml", "operators.yaml")]
+
+    assert sync() == sync()
+    cli("apply", "--dry-run=server", "-f", "operators.yaml", program="oc")
+
+
+def test_ci_job_removes_its_node_even_when_the_tests_fail(lab, cli):
+    cli("17", "sh", "-c", "exit 9", program=EXAMPLES / "ci-job.sh", code=9, env=NO_GOOGLE)
+    assert ElementTree.parse(cli.folder / "gpu-report.xml").getroot().get("failures") == "0"
+    assert gpu_sets(lab) == []
+
+
+def test_the_workload_runs_on_a_dedicated_node_and_one_without_the_toleration_is_explained(lab, cli):
+    cli(*ADD, "--dedicated", env=NO_GOOGLE)
+    cli("create", "-n", "default", "-f", EXAMPLES / "gpu-workload.yaml", program="oc")
+    lab.wait_for(lambda: lab.api.get("pods", "vector-add", "default")["status"]["phase"] == "Succeeded")
+    container = {"name": "c", "image": "i", "resources": {"limits": {"nvidia.com/gpu": 1}}}
+    lab.api.create(new("Pod", "intolerant", "default", spec={"containers": [container]}))
+    lab.wait_for(lambda: lab.api.get("pods", "intolerant", "default")["status"].get("conditions"))
+    assert "does not tolerate the nodes' taint nvidia.com/gpu:NoSchedule" in cli("verify").out
+
+
+def test_the_role_is_valid(lab, cli):
+    cli("apply", "-f", EXAMPLES / "rbac.yaml", program="oc")
+    assert "gpunodes-verify" in names(lab.api.list("clusterroles"))

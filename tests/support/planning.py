@@ -1,0 +1,39 @@
+"""Planning from a source in memory, on a fixed day."""
+
+from datetime import UTC, datetime
+
+import yaml
+
+from gpunodes.adapters.catalogue import load_catalogue
+from gpunodes.core import sources
+from gpunodes.core.snapshot import Listing, Snapshot, View
+from gpunodes.plan.add import plan_add
+from gpunodes.plan.profile import parse_profile
+from gpunodes.plan.sets import Request
+from support.cli import EXAMPLES
+from support.names import provider
+
+WORKER_FILE = EXAMPLES / "worker-machineset.yaml"
+VALUE = "/spec/template/spec/providerSpec/value"
+TODAY = datetime(2027, 1, 1, tzinfo=UTC)
+
+
+def worker(name="demo-4fj8q-worker-a", **fields):
+    source = yaml.safe_load(WORKER_FILE.read_text().replace("demo-4fj8q-worker-a", name))
+    provider(source).update(fields)
+    return source
+
+
+def plan(*sets, profile="a2-highgpu-1g", **options):
+    listings = {sources.MACHINE_SETS: Listing(list(sets) or [worker()])}
+    return plan_add(
+        View(Snapshot(load_catalogue(), listings), TODAY), Request(profile, parse_profile(options), offline=True)
+    )
+
+
+def errors(planned):
+    return {one.code for one in planned.findings if one.severity == "error"}
+
+
+def setting(**fields):
+    return [{"op": "add", "path": f"{VALUE}/{key}", "value": value} for key, value in fields.items()]

@@ -1,0 +1,74 @@
+"""An install is recognised however it was made."""
+
+import pytest
+
+from gpunodes.plan.operators import plan_operators
+from gpunodes.plan.profile import parse_profile
+from gpunodes.workflows.reading import settle
+from support.planning import worker
+from support.world import GPU_NAMESPACE, World
+
+
+def planned(world, *sets):
+    return settle(world, lambda view: plan_operators(view, list(sets), parse_profile({})))
+
+
+def helm(w):
+    w.plain_kubernetes()
+    w.drop("NodeFeatureDiscovery")
+    w.drop("Deployment", "nfd")
+    w.one("DaemonSet", "nfd")["metadata"]["name"] = "gpu-operator-node-feature-discovery-worker"
+
+
+def olm_v1(w):
+    for kind in ("Subscription", "ClusterServiceVersion", "Deployment", "Pod"):
+        w.drop(kind, "gpu")
+    spec = {"namespace": GPU_NAMESPACE, "source": {"catalog": {"packageName": "gpu-operator-certified"}}}
+    w.add("ClusterExtension", "gpus", spec=spec, status={"conditions": [{"type": "Installed", "status": "True"}]})
+
+
+def other_names(w):
+    w.one("Subscription", "nfd")["metadata"]["name"] = "nfd-4.2-redhat-operators-openshift-marketplace"
+    w.drop("Subscription", "gpu")
+
+
+@pytest.mark.parametrize("layout", [helm, olm_v1, other_names])
+def test_it_is_left_alone(layout):
+    world = World()
+    layout(world)
+    plan = planned(world)
+    assert (plan.steps, plan.refused) == ([], False)
+
+
+def test_a_missing_policy_comes_from_the_installed_operators_example():
+    world = World()
+    world.drop("ClusterPolicy")
+    assert [(step.action, step.kind.name) for step in planned(world).steps] == [("create", "ClusterPolicy")]
+
+
+@pytest.mark.parametrize(
+    ("driver", "severity"),
+    [
+        ({}, "error"),
+        ({"enabled": False}, "warning"),
+        ({"usePrecompiled": True}, "warning"),
+        ({"repository": "quay.test/signed"}, "warning"),
+    ],
+)
+def test_secure_boot_is_only_a_warning_with_a_driver_that_may_be_signed(driver, severity):
+    world = World()
+    world.policy["spec"]["driver"] |= driver
+    [found] = planned(world, worker(shieldedInstanceConfig={"secureBoot": "Enabled"})).findings
+    assert (found.code, found.severity) == ("driver-secure-boot", severity)
+
+
+def test_what_is_knowable_about_an_install_is_said_before_spending():
+    world = World()
+    world.one("NodeFeatureDiscovery")["spec"]["workerConfig"]["configData"] = (
+        "sources: {pci: {deviceLabelFields: [vendor, device]}}"
+    )
+    world.one("ClusterVersion")["status"]["desired"]["version"] = "4.21.0-okd-scos.1"
+    assert {(one.code, one.severity) for one in planned(world, worker()).findings} == {
+        ("nfd-label-shape", "error"),
+        ("okd-driver", "warning"),
+    }
