@@ -86,9 +86,9 @@ class Bundle:
             # A wider list serves too, so that a later release can ask in another way.
             covers = all(
                 have in ("", want)
-                for have, want in zip((stored.namespace, stored.labels, stored.fields), source[1:], strict=True)
+                for have, want in zip((stored.namespace, stored.labels, stored.fields), source[1:4], strict=True)
             )
-            exact = (stored.namespace, stored.labels, stored.fields) == source[1:]
+            exact = (stored.namespace, stored.labels, stored.fields) == source[1:4]
             if stored.resource == source.kind.resource and covers and (exact or not stored.problem):
                 return Listing(narrowed(stored.items, source), stored.absent, stored.problem)
         return self._folder.listing(source)

@@ -30,27 +30,23 @@ FILE_LIMIT = 512 * MEBIBYTE
 _LOG_BYTES = 32 * MEBIBYTE
 _TOPS = ("cluster-scoped-resources", "namespaces")
 _CRD = Kind("CustomResourceDefinition", "apiextensions.k8s.io/v1", "customresourcedefinitions", namespaced=False)
+_TERM = re.compile(r"(!?)([^,!=]+)(?:(!?)=([^,]*))?")  # !key, key=value or key!=value
 _NOT_THERE = Listing([], problem="the folder does not have it")
 
 
 def narrowed(items: list[Obj], source: Source) -> list[Obj]:
     """What the API server would return of these, for the simple selectors that our sources use."""
 
-    def field(item: Obj, term: str) -> bool:
-        path, negated, value = re.split(r"(!?)=", term, maxsplit=1)
-        return (dig_text(item, *path.split(".")) == value) != bool(negated)
-
-    def label(item: Obj, term: str) -> bool:
-        key, _, value = term.partition("=")
-        return key[1:] not in labels_of(item) if key.startswith("!") else labels_of(item).get(key) == value
-
-    labels, fields = (list(filter(None, terms.split(","))) for terms in (source.labels, source.fields))
+    labels, fields = (_TERM.findall(terms) for terms in (source.labels, source.fields))
     return [
         item
         for item in items
         if source.namespace in ("", namespace_of(item))
-        and all(label(item, term) for term in labels)
-        and all(field(item, term) for term in fields)
+        and all(
+            labels_of(item).get(key) is None if lacks else (labels_of(item).get(key) == value) != bool(negated)
+            for lacks, key, negated, value in labels
+        )
+        and all((dig_text(item, *key.split(".")) == value) != bool(negated) for _, key, negated, value in fields)
     ]
 
 

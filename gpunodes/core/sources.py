@@ -28,6 +28,9 @@ class Source(NamedTuple):
     namespace: str = ""
     labels: str = ""
     fields: str = ""
+    # Served from the API server's cache, which may be a moment behind. Otherwise it would read every pod in the
+    # cluster from etcd, once for each selector. Never for a list that guards someone's work.
+    cached: bool = False
 
     def __str__(self) -> str:
         return self.kind.resource + (f" in {self.namespace}" if self.namespace else "")
@@ -87,12 +90,22 @@ MODULES = Source(Kind("Module", "kmm.sigs.x-k8s.io/v1beta1", "modules"))
 NODE_MODULES = Source(Kind("NodeModulesConfig", "kmm.sigs.x-k8s.io/v1beta1", "nodemodulesconfigs", namespaced=False))
 
 # A healthy cluster is judged from these four kinds of pod. One list for each keeps the pages parallel.
-DRIVER_PODS = Source(POD, labels="app.kubernetes.io/component=nvidia-driver")
-TOOLKIT_PODS = Source(POD, labels="app=nvidia-container-toolkit-daemonset")
-PLUGIN_PODS = Source(POD, labels="app=nvidia-device-plugin-daemonset")
-VALIDATOR_PODS = Source(POD, labels="app=nvidia-operator-validator")
-OPERATOR_PODS = Source(POD, labels="app=gpu-operator")
-UNSTARTED_PODS = Source(POD, fields="status.phase!=Running,status.phase!=Succeeded")
+DRIVER_PODS = Source(POD, labels="app.kubernetes.io/component=nvidia-driver", cached=True)
+TOOLKIT_PODS = Source(POD, labels="app=nvidia-container-toolkit-daemonset", cached=True)
+PLUGIN_PODS = Source(POD, labels="app=nvidia-device-plugin-daemonset", cached=True)
+VALIDATOR_PODS = Source(POD, labels="app=nvidia-operator-validator", cached=True)
+OPERATOR_PODS = Source(POD, labels="app=gpu-operator", cached=True)
+# Workloads. A broken driver leaves seven operands unstarted on each node, which would dwarf them.
+_WAITING_OPERANDS = (
+    *("nvidia-container-toolkit-daemonset", "nvidia-device-plugin-daemonset", "nvidia-operator-validator"),
+    *("gpu-feature-discovery", "nvidia-dcgm", "nvidia-dcgm-exporter", "nvidia-mig-manager"),
+)
+UNSTARTED_PODS = Source(
+    POD,
+    labels=",".join(f"app!={app}" for app in _WAITING_OPERANDS),
+    fields="status.phase!=Running,status.phase!=Succeeded",
+    cached=True,
+)
 
 
 def pods_in(namespace: str) -> Source:

@@ -1,5 +1,6 @@
 """The few calls that gpunodes makes, for any kind."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from urllib.parse import quote
@@ -33,6 +34,7 @@ def _write_options(dry_run: bool) -> dict[str, object]:
 class Cluster:
     def __init__(self, session: Session) -> None:
         self.session = session
+        self._decoding = threading.Lock()
 
     def _decode(self, data: bytes) -> Obj:
         with suppress(ValueError):
@@ -51,9 +53,10 @@ class Cluster:
         items: list[Obj] = []
         token = ""
         while True:
-            query = _selectors(source) | {"limit": _PAGE} | ({"continue": token} if token else {})
+            start = {"continue": token} if token else {"resourceVersion": "0"} if source.cached else {}
+            query = _selectors(source) | {"limit": _PAGE} | start
             try:
-                page = self._decode(self.session.send("GET", _path(source.kind, source.namespace), query).data)
+                page = self._page(source, self.session.send("GET", _path(source.kind, source.namespace), query).data)
             except ApiError as error:
                 if error.status == 410 and token:  # the pages have expired
                     items, token = [], ""
@@ -61,10 +64,16 @@ class Cluster:
                 if error.status == 404:
                     return Listing([], absent=True), ""
                 return Listing([], problem=str(error), lasting=not error.passing and error.status != 410), ""
-            items += [slim(source.kind, item) for item in dig_list(page, "items")]
+            items += page["items"]
             token = dig_text(page, "metadata", "continue")
             if not token:
                 return Listing(items), dig_text(page, "metadata", "resourceVersion")
+
+    def _page(self, source: Source, data: bytes) -> Obj:
+        with self._decoding:  # a page is several times larger before it is slimmed, so only one is at a time
+            page = self._decode(data)
+            page["items"] = [slim(source.kind, item) for item in dig_list(page, "items")]
+            return page
 
     def events(self, source: Source, version: str, seconds: int, silence: float) -> Iterator[Obj]:
         """The events of one watch request."""
