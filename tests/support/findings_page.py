@@ -1,0 +1,32 @@
+"""Makes docs/findings.md from the catalogue of codes. Usage, in tests/: python -m support.findings_page"""
+
+from gpunodes.core.codes import CODES
+from gpunodes.core.findings import STAGES
+from support.cli import ROOT
+
+PAGE = ROOT / "docs" / "findings.md"
+INTRODUCTION = """# Finding codes
+
+Scripts should match a finding's code, never its words. `--skip-check CODE` turns a plan's error into a warning,
+except for `name-taken` and `gitops-managed`.
+
+Each code is listed under its usual stage and level; a finding carries the stage of its own cause. `fatal` is an error
+that ends a wait at once. A finding's own `fix` is often more exact than the one here.
+"""
+
+
+def render():
+    lines = [INTRODUCTION]
+    for stage in STAGES:
+        lines += [f"## {stage}", "", "| Code | Level | Meaning | Next step |", "|---|---|---|---|"]
+        lines += [
+            f"| `{code}` | {entry.level} | {entry.meaning} | {entry.fix} |"
+            for code, entry in CODES.items()
+            if entry.stage == stage
+        ]
+        lines.append("")
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(render())

@@ -1,0 +1,32 @@
+"""The tables agree with what is made from them."""
+
+import re
+
+import yaml
+
+from gpunodes.core.codes import CODES
+from gpunodes.core.sources import VERIFY_KINDS
+from gpunodes.plan.profile import Profile
+from support import findings_page
+from support.cli import EXAMPLES, ROOT
+
+
+def test_the_findings_page_is_current():
+    assert findings_page.PAGE.read_text() == findings_page.render(), "run, in tests/: python -m support.findings_page"
+
+
+def test_every_code_is_expected_by_some_test():
+    tests = "".join(path.read_text() for path in (ROOT / "tests").glob("*/test_*.py"))
+    assert [code for code in CODES if f'"{code}"' not in tests] == []
+
+
+def test_every_profile_key_is_documented():
+    documented = set(re.findall(r"`(\w+)`", (ROOT / "docs" / "profiles.md").read_text()))
+    assert {field.alias for field in Profile.model_fields.values()} - documented == set()
+
+
+def test_the_example_role_grants_what_verify_reads_and_no_more():
+    rules = yaml.safe_load((EXAMPLES / "rbac.yaml").read_text())["rules"]
+    granted = {(rule["apiGroups"][0], resource) for rule in rules for resource in rule["resources"]}
+    assert granted == {(kind.group, kind.plural) for kind in VERIFY_KINDS} | {("", "pods/log")}
+    assert {verb for rule in rules for verb in rule["verbs"]} == {"get", "list", "watch"}
