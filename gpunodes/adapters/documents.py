@@ -15,6 +15,7 @@ from gpunodes.core.text import one_line
 MEBIBYTE = 2**20
 SIZE_LIMIT = 4 * MEBIBYTE
 DEPTH_LIMIT = 64
+_TEXT_KEYS = re.compile(r"(gcp[-_]?)?(labels?|taints?)|gcp[-_]?metadata", re.IGNORECASE)
 _TAG = "tag:yaml.org,2002:"
 
 
@@ -58,11 +59,29 @@ _Loader.yaml_constructors = {
 }
 
 
+class _ProfileLoader(_Loader):
+    """Labels, taints and metadata are text, so `010` and `no` stay as they were typed."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        for key, value in node.value:
+            if _TEXT_KEYS.fullmatch(str(key.value)):
+                _keep_as_text(value)
+        return super().construct_mapping(node, deep)
+
+
+def _keep_as_text(node: yaml.Node) -> None:
+    if isinstance(node, yaml.ScalarNode):
+        node.tag = node.tag if node.tag == f"{_TAG}null" else f"{_TAG}str"
+        return
+    for child in node.value:
+        _keep_as_text(child[1] if isinstance(node, yaml.MappingNode) else child)
+
+
 def label_of(path: str | Path) -> str:
     return "standard input" if path == "-" else str(path)
 
 
-def read_documents(path: str | Path, limit: int = SIZE_LIMIT) -> list[Any]:
+def read_documents(path: str | Path, limit: int = SIZE_LIMIT, profile: bool = False) -> list[Any]:
     """The file's non-empty documents. "-" is standard input."""
     label = label_of(path)
     try:
@@ -75,7 +94,11 @@ def read_documents(path: str | Path, limit: int = SIZE_LIMIT) -> list[Any]:
     try:
         _check_growth(data, limit)
         # From a stream, an error gives its place without quoting the line, which may hold a token.
-        return [document for document in yaml.load_all(io.BytesIO(data), _Loader) if document is not None]
+        return [
+            document
+            for document in yaml.load_all(io.BytesIO(data), _ProfileLoader if profile else _Loader)
+            if document is not None
+        ]
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""

@@ -37,7 +37,7 @@ def load_profile(reference: str, catalogue: Catalogue) -> tuple[str, Profile]:
         if len(chain) == EXTENDS_LIMIT:
             raise BadInput(f"{path}: extends goes through more than the limit of {EXTENDS_LIMIT} files.")
         chain.append(path)
-        documents = read_documents(path)
+        documents = read_documents(path, profile=True)
         if len(documents) != 1:
             raise BadInput(f"{path} {'is empty' if not documents else 'has several documents; a profile is one'}.")
         _refuse_placeholders(documents[0], str(path))

@@ -125,7 +125,7 @@ _FLAGS: list[tuple[str, str, Any, str | None, str]] = [
     ("autoscale", "--autoscale", str, "MIN:MAX", "Let the cluster autoscaler size the set, from zero too."),
     ("mig", "--mig", str, "PROFILE", "Split each GPU into MIG slices, such as 1g.5gb."),
     ("time_slice", "--time-slice", int, "N", "Let N pods take turns on each GPU."),
-    ("ttl", "--ttl", str, "DURATION", "Mark the set for remove --expired this long after its creation."),
+    ("ttl", "--ttl", str, "DURATION", "Mark the set for remove --expired this long from now."),
     ("update", "--update", bool, None, "Allow a change to an existing set's template."),
     ("no_install", "--no-install", bool, None, "Leave the operators out of the plan."),
     ("update_operators", "--update-operators", bool, None, (

@@ -10,6 +10,9 @@ class Code(NamedTuple):
     fix: str
 
 
+# These guard what is someone else's, or leave no plan to go on with.
+UNSKIPPABLE = ("name-taken", "gitops-managed", "not-a-gpu-set", "autoscaler-owned", "source-unsuitable")
+
 # fmt: off
 CODES = {
     # The MachineSet itself
@@ -61,6 +64,8 @@ CODES = {
         "Choose another with --name."),
     "update-needed": Code("plan", "fatal", "The plan changes an existing set's template. A warning in diff.",
         "Add --update to change it, or --name to make a second set."),
+    "other-sets": Code("plan", "warning", "Earlier sets of the same profile, in other zones, still want VMs.",
+        "Remove them if the new set replaces them."),
     "machines-outdated": Code("plan", "warning", "Running Machines differ from the template.",
         "A template applies to new Machines only. Scale to 0 and up again to replace them."),
     "gitops-managed": Code("plan", "fatal", "Argo CD, Flux or Hive manages an object that would be written.",

@@ -16,6 +16,7 @@ from gpunodes.core.objects import (
     dig_map,
     dig_text,
     labels_of,
+    moment,
     name_of,
     quantity,
 )
@@ -32,10 +33,12 @@ _GPU_INSTANCE = re.compile(r"(p\d|g\d)\w*\.\w+|Standard_N[CDV].*")  # AWS, Azure
 # These live on clusters: every later release must go on reading them. See docs/marks.md.
 OWNED = "gpunodes/name"  # annotation: the object's own name, so that a copy made by hand is not ours
 PROFILE = "gpunodes/profile"
+GIVEN_PROFILE = "gpunodes/given-profile"
 SOURCE = "gpunodes/source"
 GIVEN_NAME = "gpunodes/given-name"
 PATCHES = "gpunodes/patches"
 TTL = "gpunodes/ttl"
+TTL_FROM = "gpunodes/ttl-from"
 
 
 def is_ours(obj: Obj | None) -> bool:
@@ -133,9 +136,11 @@ def autoscale_range(machine_set: Obj, autoscalers: list[Obj]) -> tuple[int, int]
 
 
 def expiry_of(machine_set: Obj) -> datetime | None:
-    if not is_ours(machine_set) or created(machine_set) == LONG_AGO:
+    marks = annotations_of(machine_set)
+    start = max(created(machine_set), moment(marks, TTL_FROM))
+    if not is_ours(machine_set) or start == LONG_AGO:
         return None
     try:
-        return created(machine_set) + timedelta(seconds=parse_duration(annotations_of(machine_set).get(TTL, "")))
+        return start + timedelta(seconds=parse_duration(marks.get(TTL, "")))
     except (ValueError, OverflowError):
         return None

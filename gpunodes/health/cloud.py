@@ -29,7 +29,7 @@ def refusal(said: str, machine: Obj) -> Finding | None:
     if re.search(_STOCKOUT, said):
         hinted = hinted_zones(said)
         fix = (
-            f"Google reports stock in {', '.join(hinted)}: add the nodes there with --zone {hinted[0]}"
+            f"Google reports stock in {', '.join(hinted)}: remove the empty set, and add it with --zone {hinted[0]}"
             if hinted
             else ""
         )

@@ -14,8 +14,9 @@ from gpunodes.plan.naming import zone_suffix
 from gpunodes.plan.operators import expect_stack, plan_operators
 from gpunodes.plan.preflight import Cloud, CloudQuery, cloud_query, preflight
 from gpunodes.plan.profile import Profile, toleration_note
-from gpunodes.plan.sets import Request, plan_sets
-from gpunodes.plan.sharing import judge_mig
+from gpunodes.plan.request import Request
+from gpunodes.plan.sets import plan_sets
+from gpunodes.plan.sharing import judge_mig, mig_of
 from gpunodes.plan.source import require_machine_api_on_gcp
 from gpunodes.plan.steps import Plan, SetPlan, Step
 from gpunodes.rules.stack import driver_fit
@@ -39,7 +40,7 @@ def plan_add(view: View, request: Request, cloud: Cloud | None = None, zone: str
     if not plan.sets:
         return plan
     for one in plan.sets:
-        plan.findings += judge_mig(options.mig, one.hardware)
+        plan.findings += judge_mig(options.mig or _kept_mig(one), one.hardware)
     if request.offline:
         for one in plan.sets:
             plan.findings += judge(one.wanted, view.catalogue, (), view.now.date())
@@ -55,6 +56,12 @@ def plan_add(view: View, request: Request, cloud: Cloud | None = None, zone: str
         when = f"at {expiry:%Y-%m-%d %H:%M} UTC" if expiry else f"{options.ttl} after its creation"
         plan.notes.append(f"The set expires {when}. Nothing happens then until someone runs: gpunodes remove --expired")
     return plan
+
+
+def _kept_mig(one: SetPlan) -> str:
+    """A MIG layout that the set keeps while its GPU changes."""
+    changes = one.live and provider_spec(one.live).get("machineType") != provider_spec(one.wanted).get("machineType")
+    return mig_of(one.wanted) if changes else ""
 
 
 def check_sets(view: View, plan: Plan, options: Profile, cloud: Cloud | None, until: str = "workload") -> None:
@@ -121,7 +128,7 @@ def _placed(view: View, request: Request, plan: Plan, cloud: Cloud) -> Plan:
         plan.findings.append(
             finding("zone-changed", message, fix="Stay put with --no-zone-fallback, or choose with --zone.")
         )
-    if plan.sets[0].new_vms and cloud.zones_for(spec):
+    if request.waits and plan.sets[0].new_vms and cloud.zones_for(spec):
         plan.fallback_zones = others
         then = f" and these zones are tried: {', '.join(others)}. Zonal volumes do not follow" if others else ""
         plan.notes.append(

@@ -2,8 +2,8 @@
 
 import re
 
-from gpunodes.core.machines import NAMESPACE, SET_LABEL, machine_spec, provider_spec
-from gpunodes.core.objects import Obj, dig_list, dig_map, ensure, name_of
+from gpunodes.core.machines import GIVEN_PROFILE, NAMESPACE, PROFILE, SET_LABEL, TTL_FROM, machine_spec, provider_spec
+from gpunodes.core.objects import Obj, annotations_of, dig_list, dig_map, ensure, name_of
 from gpunodes.core.sources import MACHINE_SET
 from gpunodes.health.devices import MIG_LABEL, PLUGIN_CONFIG_LABEL
 from gpunodes.plan.compare import declared
@@ -25,6 +25,11 @@ def portable(machine_set: Obj) -> Obj:
     for metadata in (result["metadata"], dig_map(template, "metadata")):
         for section in ("labels", "annotations"):
             _drop(metadata, section, _CLAIMS, CAPACITY)
+    # Neither the time nor a file's name should change what Git holds.
+    marks = annotations_of(result)
+    marks.pop(TTL_FROM, None)
+    if marks.get(GIVEN_PROFILE) != marks.get(PROFILE):
+        marks.pop(GIVEN_PROFILE, None)
     _drop(dig_map(result, "spec", "selector"), "matchLabels", _CLAIMS)
     result["spec"].pop("authoritativeAPI", None)
     machine_spec(result).pop("authoritativeAPI", None)

@@ -8,25 +8,28 @@ from gpunodes.core.snapshot import View
 from gpunodes.core.sources import Kind
 from gpunodes.health.installs import GPU, NFD, Install, find_install
 from gpunodes.health.olm import groups_in
-from gpunodes.plan.operators import (
-    expect_stack,
+from gpunodes.plan.install import (
     instance_plan,
     offer_for,
     operator_group,
+    planned_policy,
     runs_without_operator,
     subscription_for,
+    with_existing,
 )
+from gpunodes.plan.operators import expect_stack
 from gpunodes.plan.profile import Profile
+from gpunodes.plan.sharing import config_map
 from gpunodes.plan.steps import Plan, Step, new_object
 from gpunodes.plan.tuning import tuned_nfd, tuned_policy
 
-_WAVES = {sources.NAMESPACE_KIND: -3, sources.OPERATOR_GROUP: -2, sources.SUBSCRIPTION: -1}
+_WAVES = {sources.NAMESPACE_KIND: -3, sources.OPERATOR_GROUP: -2, sources.SUBSCRIPTION: -1, sources.CONFIG_MAP: -1}
 
 
 def export_stack(view: View, sets: list[Obj], options: Profile) -> Plan:
     """What is installed is exported as it is, under its own names, so that applying the export doubles nothing."""
     expect_stack(view)
-    plan = Plan()
+    plan, sets = Plan(), with_existing(view, sets)
     for product in (NFD, GPU):
         install = find_install(view, product)
         view.need(sources.SUBSCRIPTIONS)
@@ -36,6 +39,9 @@ def export_stack(view: View, sets: list[Obj], options: Profile) -> Plan:
                 "Remove that install before applying this one."
             )
         plan.extend(_export(view, install, sets, options))
+    policy = planned_policy(view, plan)
+    if policy and (configs := config_map(view, policy, find_install(view, GPU).namespace, sets)):
+        plan.steps.append(Step("create", sources.CONFIG_MAP, _manifest(sources.CONFIG_MAP, configs.obj)))
     return plan
 
 
@@ -79,7 +85,9 @@ def _export(view: View, install: Install, sets: list[Obj], options: Profile) -> 
 
 
 def _manifest(kind: Kind, obj: Obj) -> Obj:
-    manifest = new_object(kind, name_of(obj), namespace_of(obj), **({"spec": obj["spec"]} if "spec" in obj else {}))
+    manifest = new_object(
+        kind, name_of(obj), namespace_of(obj), **{key: obj[key] for key in ("spec", "data") if key in obj}
+    )
     annotations = ensure(manifest, "metadata", "annotations")
     if not is_ours(obj):
         del annotations[OWNED]

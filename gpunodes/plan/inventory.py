@@ -22,7 +22,7 @@ from gpunodes.core.objects import Obj, annotations_of, dig_list, dotted, gitops_
 from gpunodes.core.snapshot import Unreadable, View
 from gpunodes.health.devices import allocatable, dra_devices, requested
 from gpunodes.plan.preflight import Cloud, headroom, quota_needs
-from gpunodes.plan.resize import is_operand, pods_on
+from gpunodes.plan.resize import abandoned, is_operand, pods_on
 
 
 def total(prices: list[float | None]) -> float | None:
@@ -32,6 +32,11 @@ def total(prices: list[float | None]) -> float | None:
 def inventory(view: View) -> list[Obj]:
     view.expect(sources.MACHINES, sources.NODES, sources.MACHINE_AUTOSCALERS)
     sets = sorted((one for one in view.need(sources.MACHINE_SETS) if is_gpu(one, view.catalogue)), key=name_of)
+    # Machines that outlive their set are billed too.
+    sets += [
+        {"metadata": {"name": name}, "spec": left[0]["spec"] | {"replicas": 0}}
+        for name, left in abandoned(view).items()
+    ]
     machines = by_set(view.need(sources.MACHINES))
     nodes = {name_of(node): node for node in view.need(sources.NODES)}
     try:

@@ -5,10 +5,11 @@ from itertools import count
 
 from gpunodes.core.errors import BadInput
 from gpunodes.core.findings import Finding, finding
-from gpunodes.core.machines import GIVEN_NAME, PROFILE, SOURCE, is_ours, zone_of
+from gpunodes.core.machines import GIVEN_NAME, GIVEN_PROFILE, PROFILE, SOURCE, is_ours, zone_of
 from gpunodes.core.objects import Obj, annotations_of, is_deleting, labels_of, name_of, ref
 from gpunodes.core.text import some
-from gpunodes.plan.profile import NAME_LIMIT, Profile
+from gpunodes.plan.profile import NAME_LIMIT
+from gpunodes.plan.request import Request
 
 
 def zone_suffix(zone: str) -> str:
@@ -30,13 +31,27 @@ def set_name(source: Obj, zone: str, given: str | None, several: bool) -> str:
     return stem[: NAME_LIMIT - len(tail)].rstrip("-") + tail
 
 
-def is_same_job(machine_set: Obj, profile: str) -> bool:
-    return is_ours(machine_set) and annotations_of(machine_set).get(PROFILE) == profile and not is_deleting(machine_set)
+def _other_job(machine_set: Obj, request: Request) -> str:
+    """Why a rerun of the request does not mean this set; "" if it may."""
+    marks, source = annotations_of(machine_set), request.options.source
+    if is_deleting(machine_set):
+        return "is being deleted"
+    if not is_ours(machine_set):
+        return "was not made by gpunodes"
+    given = marks.get(GIVEN_PROFILE, request.given_profile)
+    if marks.get(PROFILE) != request.profile or given != request.given_profile:
+        return f"has profile {given if given != request.given_profile else marks.get(PROFILE)}"
+    return "" if source in (None, marks.get(SOURCE), name_of(machine_set)) else f"was cloned from {marks.get(SOURCE)}"
 
 
-def earlier_sets(sets: list[Obj], profile: str, options: Profile) -> list[Obj]:
+def is_same_job(machine_set: Obj, request: Request) -> bool:
+    return not _other_job(machine_set, request)
+
+
+def earlier_sets(sets: list[Obj], request: Request) -> list[Obj]:
     """The sets that this same command made before, in whichever zones they ended up."""
-    own = sorted((one for one in sets if is_same_job(one, profile)), key=name_of)
+    options, profile = request.options, request.given_profile
+    own = sorted((one for one in sets if is_same_job(one, request)), key=name_of)
     if options.name:
         return [one for one in own if options.name in (name_of(one), annotations_of(one).get(GIVEN_NAME))]
     own = [one for one in own if GIVEN_NAME not in annotations_of(one)]
@@ -50,19 +65,12 @@ def earlier_sets(sets: list[Obj], profile: str, options: Profile) -> list[Obj]:
     return own
 
 
-def name_trouble(name: str, sets: list[Obj], profile: str) -> Finding | None:
+def name_trouble(name: str, sets: list[Obj], request: Request) -> Finding | None:
     """For the name of a set that is to be created."""
     taken = {name_of(one): one for one in sets}
     if holder := taken.get(name):
-        other = annotations_of(holder).get(PROFILE)
-        why = (
-            "is being deleted"
-            if is_deleting(holder)
-            else f"has profile {other}"
-            if is_ours(holder)
-            else "was not made by gpunodes"
-        )
-        ends = [f"-{profile.split('-')[0]}"]
+        why = _other_job(holder, request)
+        ends = [f"-{request.profile.split('-')[0]}"]
         options = (
             name[: NAME_LIMIT - len(end)].rstrip("-") + end
             for more in (ends, map("-{}".format, count(2)))

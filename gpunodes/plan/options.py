@@ -90,12 +90,8 @@ def _provisioning(spec: Obj, options: Profile) -> list[Finding]:
 
 def _disks(spec: Obj, options: Profile, catalogue: Catalogue) -> list[Finding]:
     boot, machine = boot_disk(spec), catalogue.hardware(spec).machine
-    if not boot:
-        return [
-            finding("invalid-field", "providerSpec: disks is empty, so the VM would boot an outdated default image.")
-        ]
     found = []
-    for disk in spec["disks"]:
+    for disk in dig_list(spec, "disks"):
         if options.disk_type and disk is boot:
             disk["type"] = options.disk_type
         elif machine and machine.disks and disk_type(disk) not in machine.disks:

@@ -24,14 +24,19 @@ def apply_patch(machine_set: Obj, patch: list[PatchOperation], live: Obj | None)
     had. For those, what they wrote is taken from the live set.
     """
     identity = name_of(machine_set), namespace_of(machine_set)
+    marks = {key: value for key, value in annotations_of(machine_set).items() if key.startswith("gpunodes/")}
     earlier = annotations_of(live).get(PATCHES, "").split()
-    digests = []
+    digests = list(map(_digest, patch))
+    edited = {one.partition("@")[2] for one in earlier if one not in digests}
     for index, model in enumerate(patch):
         operation = model.model_dump(by_alias=True, exclude_unset=True)
-        digests.append(hashlib.sha256(json.dumps(operation, sort_keys=True).encode()).hexdigest()[:8])
         place = f"patch[{index}] ({model.op} {model.path})"
+        if digests[index] not in earlier and digests[index].partition("@")[2] in edited - {""}:
+            raise BadInput(
+                f"{place}: the live set has an earlier form of this entry, which would stay. Replace the whole list."
+            )
         try:
-            if live and digests[-1] in earlier:
+            if live and digests[index] in earlier:
                 _keep(machine_set, live, model)
             else:
                 jsonpatch.apply_patch(machine_set, [operation], in_place=True)
@@ -51,8 +56,19 @@ def apply_patch(machine_set: Obj, patch: list[PatchOperation], live: Obj | None)
     require_shape(machine_set, "After the profile's patch")
     if (name_of(machine_set), namespace_of(machine_set)) != identity:
         raise BadInput("A patch cannot change the set's name or namespace. Use --name.")
-    # An edited operation replaces the old one, so going back to that one applies it anew.
-    ensure(machine_set, "metadata", "annotations")[PATCHES] = " ".join(dict.fromkeys(digests))
+    # The marks are put back: a patch that adds the annotations as a whole would wipe them.
+    ensure(machine_set, "metadata", "annotations").update(marks | {PATCHES: " ".join(dict.fromkeys(digests))})
+
+
+def _digest(operation: PatchOperation) -> str:
+    """Of the operation and, for one that inserts into a list, of the list's path after an @."""
+
+    def short(value: object) -> str:
+        return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:8]
+
+    parent, _, position = operation.path.rpartition("/")
+    inserts = operation.op == "add" and (position == "-" or position.isdigit())
+    return short(operation.model_dump(by_alias=True, exclude_unset=True)) + (f"@{short(parent)}" if inserts else "")
 
 
 def _keep(machine_set: Obj, live: Obj, operation: PatchOperation) -> None:

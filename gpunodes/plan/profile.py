@@ -42,9 +42,9 @@ def _entries(split: bool) -> BeforeValidator:
     """One string, a list of them, or a mapping, as a list of strings."""
 
     def spelt(key: str, value: object) -> str:
-        if isinstance(value, float | list | dict):
-            raise ValueError(f"put the value of {key} in quotes")
-        return f"{key}={'' if value is None else str(value).lower() if isinstance(value, bool) else value}"
+        if not isinstance(value, str | None):
+            raise ValueError(f"the value of {key} must be text")
+        return f"{key}={value or ''}"
 
     def entry(item: object) -> object:
         if isinstance(item, dict) and "key" in item and set(item) <= {"key", "value", "effect"}:
@@ -60,7 +60,7 @@ def _entries(split: bool) -> BeforeValidator:
             return [part.strip() for item in items for part in str(item).split(",") if part.strip()]
         return items
 
-    accepted = str | list[str | dict[str, str]] | dict[str, str | int | bool | None]
+    accepted = str | list[str | dict[str, str]] | dict[str, str | float | bool | None]
     return BeforeValidator(convert, json_schema_input_type=accepted)
 
 

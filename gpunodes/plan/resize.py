@@ -2,6 +2,7 @@
 
 import copy
 import re
+from dataclasses import replace
 
 from gpunodes.core import sources
 from gpunodes.core.errors import BadInput
@@ -32,8 +33,9 @@ from gpunodes.core.objects import (
     name_of,
     ref,
 )
-from gpunodes.core.snapshot import View
+from gpunodes.core.snapshot import Unreadable, View
 from gpunodes.core.text import count, some, suggestion
+from gpunodes.health.assess import could_not_read
 from gpunodes.health.devices import allocatable, requested
 from gpunodes.health.pods import node_of
 from gpunodes.plan.steps import Plan, SetPlan, Step
@@ -62,6 +64,14 @@ def _at_risk(pod: Obj) -> str:
     return "" if owner else "no controller would recreate it"
 
 
+def _pods_if_readable(view: View, machines: list[Obj]) -> tuple[dict[str, list[Obj]], list[Finding]]:
+    """Whoever may not see the pods can still stop the bill, with --force."""
+    try:
+        return pods_on(view, [node_name_of(one) for one in machines if node_name_of(one) and not is_deleting(one)]), []
+    except Unreadable as error:
+        return {}, [replace(could_not_read(error, "plan"), fix="Add --force to evict whatever runs on the nodes.")]
+
+
 def _eviction_guard(pods: list[Obj]) -> list[Finding]:
     risked = [(ref("pod", pod), why) for pod in pods if (why := _at_risk(pod))]
     if not risked:
@@ -80,7 +90,7 @@ def resize(view: View, live: Obj, wanted: Obj) -> tuple[Plan, list[Obj]]:
     surplus = len(machines) - replicas_of(wanted)
     if surplus <= 0 or replicas_of(wanted) >= replicas_of(live):
         return Plan(), machines
-    pods = pods_on(view, [node for node in map(node_name_of, machines) if node])
+    pods, unseen = _pods_if_readable(view, machines)
     nodes = view.index(sources.NODES, name_of)
 
     def worth(machine: Obj) -> tuple[object, ...]:
@@ -98,7 +108,7 @@ def resize(view: View, live: Obj, wanted: Obj) -> tuple[Plan, list[Obj]]:
 
     ranked = sorted(machines, key=worth)
     going, staying = ranked[:surplus], ranked[surplus:]
-    plan = Plan(findings=_eviction_guard([pod for one in going for pod in pods.get(node_name_of(one), [])]))
+    plan = Plan(findings=unseen + _eviction_guard([pod for one in going for pod in pods.get(node_name_of(one), [])]))
     if staying:
         plan.steps = [step for one in ranked if (step := _mark(one, one in going))]
     plan.notes.append(f"To be drained and deleted: {some(map(name_of, going), 8)}")
@@ -136,7 +146,7 @@ def no_such_set(view: View, name: str) -> BadInput:
 def _not_gpu(view: View, machine_set: Obj) -> list[Finding]:
     if is_gpu(machine_set, view.catalogue):
         return []
-    return [finding("not-a-gpu-set", f"MachineSet {name_of(machine_set)} has no GPUs.", ref("MachineSet", machine_set))]
+    return [finding("not-a-gpu-set", f"{name_of(machine_set)} has no GPUs.")]
 
 
 def autoscaler_owned(machine_set: Obj, limits: tuple[int, int]) -> Finding:
@@ -163,6 +173,9 @@ def plan_scale(view: View, name: str, replicas: int) -> Plan:
         plan.steps.append(Step("change", sources.MACHINE_SET, wanted, live))
     again = retries(staying) if is_ours(live) and not gitops_owner(live) and replicas >= replicas_of(live) else []
     plan.steps += again
+    if failed := [] if again else [step.ref for step in retries(staying)]:
+        message = f"{count(len(failed), 'Failed Machine')} will stay, and count towards the replicas."
+        plan.findings.append(finding("machine-failed", message, *failed, severity="warning"))
     new_vms = max(replicas - replicas_of(live), 0) + len(again)
     plan.sets = [SetPlan(wanted, live, None, view.catalogue.hardware(provider_spec(live)), new_vms)]
     return plan
@@ -171,20 +184,40 @@ def plan_scale(view: View, name: str, replicas: int) -> Plan:
 def plan_remove(view: View, name: str) -> Plan:
     """With the set gone already, what is left of it is still removed or waited for."""
     live, machines = find_set(view, name), machines_of(view, name)
-    autoscaler = autoscaler_of(name, view.peek(sources.MACHINE_AUTOSCALERS))
-    plan = Plan()
-    if live and (refusals := _not_gpu(view, live)):
+    # Deleting a set with --cascade=orphan leaves Machines that nothing else will delete.
+    orphans = [] if live else [one for one in machines if not controller_of(one) and not is_deleting(one)]
+    doomed = [live] if live else orphans
+    if refusals := [refusal for one in doomed for refusal in _not_gpu(view, one)]:
         return Plan(findings=refusals)
-    if autoscaler and is_ours(autoscaler):
-        plan.steps.append(Step("delete", sources.MACHINE_AUTOSCALER, autoscaler, autoscaler))
-    elif autoscaler and live:
-        plan.notes.append(f"MachineAutoscaler {name_of(autoscaler)} stays: gpunodes did not make it.")
-    if not live:
+    plan = _without_autoscaler(view, name)
+    if not doomed:
         return plan
     if not is_ours(live):
-        plan.findings.append(finding("not-ours", f"gpunodes did not make MachineSet {name}.", ref("MachineSet", live)))
-    nodes = [node_name_of(one) for one in machines if node_name_of(one) and not is_deleting(one)]
-    plan.findings += _eviction_guard([pod for pods in pods_on(view, nodes).values() for pod in pods])
-    plan.steps.append(Step("delete", sources.MACHINE_SET, live, live))
+        message = (
+            f"gpunodes did not make MachineSet {name}."
+            if live
+            else f"Nothing shows who made the Machines left of {name}."
+        )
+        plan.findings.append(finding("not-ours", message))
+    pods, unseen = _pods_if_readable(view, machines)
+    plan.findings += unseen + _eviction_guard([pod for on_node in pods.values() for pod in on_node])
+    plan.steps += [Step("delete", sources.MACHINE_SET if live else sources.MACHINE, one, one) for one in doomed]
     plan.notes.append(f"{name}: {count(len(machines), 'Machine')} to be drained and deleted. The operators stay.")
     return plan
+
+
+def _without_autoscaler(view: View, name: str) -> Plan:
+    listing = view.listing(sources.MACHINE_AUTOSCALERS)
+    autoscaler = autoscaler_of(name, listing.items)
+    if autoscaler and is_ours(autoscaler):
+        return Plan(steps=[Step("delete", sources.MACHINE_AUTOSCALER, autoscaler, autoscaler)])
+    if autoscaler:
+        return Plan(notes=[f"MachineAutoscaler {name_of(autoscaler)} stays: gpunodes did not make it."])
+    return Plan(notes=[f"MachineAutoscalers cannot be read, so one for {name} would stay."] if listing.problem else [])
+
+
+def abandoned(view: View) -> dict[str, list[Obj]]:
+    """GPU Machines, still billed, whose set is gone: by that set's name."""
+    sets = set(map(name_of, view.need(sources.MACHINE_SETS)))
+    left = by_set([one for one in view.need(sources.MACHINES) if is_gpu(one, view.catalogue)])
+    return {name: machines for name, machines in left.items() if name and name not in sets}

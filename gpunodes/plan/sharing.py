@@ -39,7 +39,9 @@ def judge_mig(asked: str | None, hardware: Hardware) -> Iterator[Finding]:
         )
     else:
         yield finding(
-            "sharing-unsupported", f"The {gpu.model} does not support MIG.", fix="Share it with --time-slice N."
+            "sharing-unsupported",
+            f"The {gpu.model} does not support MIG.",
+            fix="Use --mig disabled, or share it with --time-slice N.",
         )
 
 
@@ -62,7 +64,8 @@ def allow_mig_reboot(policy: Obj, sets: list[Obj]) -> None:
         ensure(policy, "spec", "migManager")["env"] = [*env, {"name": "WITH_REBOOT", "value": "true"}]
 
 
-def config_map_step(view: View, policy: Obj, namespace: str, sets: list[Obj]) -> Step | None:
+def config_map(view: View, policy: Obj, namespace: str, sets: list[Obj]) -> Step | None:
+    """The device plugin's ConfigMap as the sets need it, which may be as it is. None without time-slicing."""
     counts = sorted({slices_of(one) for one in sets} - {0})
     if not counts:
         return None
@@ -83,4 +86,4 @@ def config_map_step(view: View, policy: Obj, namespace: str, sets: list[Obj]) ->
             {"version": "v1", "sharing": {"timeSlicing": {"resources": resources}}}, sort_keys=False
         )
         ensure(wanted, "data").setdefault(f"{TIME_SLICE_PREFIX}{number}", config)
-    return None if wanted == live else Step("change" if live else "create", sources.CONFIG_MAP, wanted, live)
+    return Step("change" if live else "create", sources.CONFIG_MAP, wanted, live)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from gpunodes.core.catalogue import Hardware
+from gpunodes.core.codes import UNSKIPPABLE
 from gpunodes.core.findings import Finding, errors, finding, grouped
 from gpunodes.core.machines import OWNED, replicas_of
 from gpunodes.core.objects import Obj, gitops_owner, name_of, ref
@@ -68,8 +69,8 @@ class Plan:
         self.notes += other.notes
 
     def overrule(self, codes: list[str]) -> None:
-        """An overruled error is still shown, as a warning. Another owner's objects stay out of reach."""
-        skipped = set(codes) - {"name-taken", "gitops-managed"}
+        """An overruled error is still shown, as a warning."""
+        skipped = set(codes) - set(UNSKIPPABLE)
         self.findings = grouped(one.as_warning() if one.code in skipped else one for one in self.findings)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gpunodes.core.catalogue import Catalogue, provisioning
 from gpunodes.core.findings import Finding, finding
-from gpunodes.core.machines import SET_LABEL, boot_disk, disk_type, provider_spec
+from gpunodes.core.machines import SET_LABEL, boot_disk, disk_type, provider_spec, replicas_of
 from gpunodes.core.objects import Obj, Version, dig, dig_list, dig_map, dig_text, dotted, labels_of, name_of, selects
 from gpunodes.core.taints import EFFECTS
 
@@ -26,6 +26,8 @@ def admission(machine_set: Obj) -> Iterator[Finding]:
     for taint in dig_list(machine_set, "spec", "template", "spec", "taints"):
         if not taint.get("key") or taint.get("effect") not in EFFECTS:
             yield finding("invalid-field", f"Each taint needs a key and one of the effects {', '.join(EFFECTS)}.")
+    if replicas_of(machine_set) < 0:
+        yield finding("invalid-field", "spec.replicas cannot be negative.")
     region, zone = dig_text(spec, "region"), dig_text(spec, "zone")
     if region and zone and not zone.startswith(f"{region}-"):
         yield finding("zone-outside-region", f"Zone {zone} is not in the set's region, {region}.")
@@ -63,6 +65,10 @@ def admission(machine_set: Obj) -> Iterator[Finding]:
 
 def _invalid_fields(spec: Obj) -> Iterator[str]:
     yield from (f"{key} is required" for key in ("region", "zone", "machineType") if not spec.get(key))
+    if not spec.get("disks"):
+        yield "disks is empty, so the VM would boot an outdated default image"
+    if any(one.get("key") == "user-data" for one in dig_list(spec, "gcpMetadata")):
+        yield "gcpMetadata has user-data, which would replace the Ignition config, so the VM would never join"
     for path, choices in _CHOICES.items():
         if (value := dig(spec, *path)) and value not in choices:
             yield f"{'.'.join(path)} must be {' or '.join(choices)}, not {value!r}"

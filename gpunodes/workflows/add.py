@@ -14,7 +14,7 @@ from gpunodes.health.cloud import hinted_zones
 from gpunodes.health.report import Report, Scope
 from gpunodes.plan.add import plan_add, require_sight
 from gpunodes.plan.preflight import Cloud
-from gpunodes.plan.sets import Request
+from gpunodes.plan.request import Request
 from gpunodes.plan.steps import Plan
 from gpunodes.workflows.planning import plan_with_google
 from gpunodes.workflows.run import Run

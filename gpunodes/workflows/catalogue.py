@@ -15,7 +15,6 @@ from gpunodes.plan.add import gcp_setting
 from gpunodes.plan.inventory import availability, describe_profile
 from gpunodes.plan.options import apply_options
 from gpunodes.plan.preflight import cloud_query, corrected
-from gpunodes.plan.sets import with_built_in
 from gpunodes.plan.source import plain_workers, require_machine_api_on_gcp
 from gpunodes.workflows.planning import resolve
 from gpunodes.workflows.reading import settle
@@ -28,9 +27,8 @@ def _specs(reference: str | None, base: Obj) -> dict[str, Obj]:
     """Each profile's providerSpec, as it would come out of `base`."""
     catalogue, specs = load_catalogue(), {}
     for name in [reference] if reference else catalogue.profiles:
-        identity, options = resolve(name, {})
         machine_set = {"spec": {"providerSpec": {"value": copy.deepcopy(base)}}}
-        apply_options(machine_set, with_built_in(identity, options, catalogue), catalogue)
+        apply_options(machine_set, resolve(name, {}).with_built_in(catalogue), catalogue)
         specs[name] = provider_spec(machine_set)
     return specs
 

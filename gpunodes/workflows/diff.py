@@ -2,7 +2,7 @@
 
 from gpunodes.adapters.live import Live
 from gpunodes.plan.add import own_sets, plan_add
-from gpunodes.plan.sets import Request
+from gpunodes.plan.request import Request
 from gpunodes.plan.steps import Plan
 from gpunodes.workflows.planning import plan_with_google
 from gpunodes.workflows.reading import settle

@@ -1,14 +1,13 @@
 """`install`: the operators alone."""
 
 from gpunodes.adapters.live import Live
-from gpunodes.core import sources
 from gpunodes.core.findings import grouped
-from gpunodes.core.machines import is_gpu
 from gpunodes.core.objects import Obj
 from gpunodes.core.snapshot import View
 from gpunodes.health.assess import operator_findings
 from gpunodes.health.report import Report, Scope
 from gpunodes.plan.gitops import export_stack
+from gpunodes.plan.install import with_existing
 from gpunodes.plan.operators import plan_operators
 from gpunodes.plan.profile import Profile, parse_taint
 from gpunodes.plan.steps import Plan
@@ -20,9 +19,8 @@ from gpunodes.workflows.run import Run
 def _served(view: View, options: Profile) -> list[Obj]:
     """The sets that the operators are to be fit for. --taint stands for one that is yet to come."""
     taints = [parse_taint(text) for text in options.taints if not text.endswith("-")]
-    future = [{"metadata": {"name": "to-come"}, "spec": {"taints": taints}}] if taints else []
-    existing = [one for one in view.peek(sources.MACHINE_SETS) if is_gpu(one, view.catalogue)]
-    return [*future, *(existing if options.update_operators else [])]
+    future: list[Obj] = [{"metadata": {"name": "to-come"}, "spec": {"taints": taints}}] if taints else []
+    return with_existing(view, future) if options.update_operators else future
 
 
 def install(run: Run, options: Profile) -> Report:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpunodes.adapters.catalogue import load_catalogue
@@ -12,8 +13,8 @@ from gpunodes.core.objects import Obj
 from gpunodes.core.snapshot import Listing, Snapshot, View
 from gpunodes.plan.add import plan_add, question_for_google
 from gpunodes.plan.preflight import Cloud, corrected
-from gpunodes.plan.profile import Profile, parse_profile
-from gpunodes.plan.sets import Request
+from gpunodes.plan.profile import parse_profile
+from gpunodes.plan.request import Request
 from gpunodes.plan.steps import Plan
 from gpunodes.workflows.reading import settle
 
@@ -21,15 +22,15 @@ if TYPE_CHECKING:
     from gpunodes.adapters.live import Live
 
 
-def resolve(reference: str, flags: Obj) -> tuple[str, Profile]:
-    """The profile's identity, and its files' options with the flags on top."""
+def resolve(reference: str, flags: Obj) -> Request:
+    """The profile's files, with the flags on top."""
     from_flags = parse_profile(flags)
     built_in, from_files = load_profile(reference, load_catalogue())
     options = from_flags.over(from_files)
     identity = built_in or from_files.machine_type or options.machine_type or ("custom" if options.patch else "")
     if not identity:
         raise BadInput(f"{reference} names no GPU machine: give it `extends` or `machineType`.")
-    return identity, options
+    return Request(identity, options, Path(reference).stem)
 
 
 def plan_offline(request: Request, path: str) -> Plan:

@@ -4,20 +4,20 @@ from collections.abc import Callable
 
 from gpunodes.core import sources
 from gpunodes.core.machines import expiry_of
-from gpunodes.core.objects import name_of
+from gpunodes.core.objects import is_deleting, name_of
 from gpunodes.core.snapshot import View
 from gpunodes.health.report import Report
 from gpunodes.plan.add import check_sets, require_sight
 from gpunodes.plan.preflight import Cloud
 from gpunodes.plan.profile import Profile
-from gpunodes.plan.resize import find_set, machines_of, no_such_set, plan_remove, plan_scale
+from gpunodes.plan.resize import abandoned, find_set, machines_of, no_such_set, plan_remove, plan_scale
 from gpunodes.plan.steps import Plan, gitops_refusals
 from gpunodes.workflows.add import wait_for_plan
 from gpunodes.workflows.planning import plan_with_google
 from gpunodes.workflows.reading import settle
 from gpunodes.workflows.run import Run
 
-_FORCEABLE = ["pods-in-the-way", "not-ours"]
+_FORCEABLE = ["pods-in-the-way", "not-ours", "could-not-read"]
 
 
 def scale(run: Run, name: str, replicas: int, options: Profile, force: bool) -> Report:
@@ -69,6 +69,8 @@ def remove_expired(run: Run, force: bool) -> Report:
                 part.overrule(_FORCEABLE if force else [])
                 (held if part.refused else removable).extend(part)
                 names += [] if part.refused else [name_of(one)]
+        # An earlier sweep may have been cut short, or be stuck in a drain.
+        names += [name for name, machines in abandoned(view).items() if all(map(is_deleting, machines))]
         return names, removable, held
 
     names, plan, held = settle(run.live, planner)

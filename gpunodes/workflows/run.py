@@ -15,7 +15,7 @@ from gpunodes.core.objects import Obj, name_of
 from gpunodes.core.snapshot import View
 from gpunodes.health.report import Report
 from gpunodes.health.shutdown import shutdown
-from gpunodes.plan.operators import due, is_overtaken
+from gpunodes.plan.install import due, is_overtaken
 from gpunodes.plan.steps import Plan, Step, gitops_refusals
 from gpunodes.workflows.ui import Conduct, Ui
 from gpunodes.workflows.waiting import wait

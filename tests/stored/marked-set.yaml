@@ -4,7 +4,7 @@ metadata:
   annotations:
     gpunodes/given-name: stored
     gpunodes/name: stored
-    gpunodes/patches: "3179deac"
+    gpunodes/patches: 3179deac@820c874a
     gpunodes/profile: g2-standard-4
     gpunodes/source: demo-4fj8q-worker-a
     gpunodes/ttl: 4h

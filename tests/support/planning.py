@@ -9,7 +9,7 @@ from gpunodes.core import sources
 from gpunodes.core.snapshot import Listing, Snapshot, View
 from gpunodes.plan.add import plan_add
 from gpunodes.plan.profile import parse_profile
-from gpunodes.plan.sets import Request
+from gpunodes.plan.request import Request
 from support.cli import EXAMPLES
 from support.names import provider
 
@@ -27,7 +27,8 @@ def worker(name="demo-4fj8q-worker-a", **fields):
 def plan(*sets, profile="a2-highgpu-1g", **options):
     listings = {sources.MACHINE_SETS: Listing(list(sets) or [worker()])}
     return plan_add(
-        View(Snapshot(load_catalogue(), listings), TODAY), Request(profile, parse_profile(options), offline=True)
+        View(Snapshot(load_catalogue(), listings), TODAY),
+        Request(profile, parse_profile(options), profile, offline=True),
     )
 
 

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -46,13 +47,12 @@ def command(
     """
     from gpunodes.cli.changing import carry_out, open_run
     from gpunodes.cli.show_report import report_lines
-    from gpunodes.plan.sets import Request
     from gpunodes.workflows.add import add
     from gpunodes.workflows.planning import resolve
 
-    request = Request(*resolve(profile, flags), writes=True, until=until)
+    request = replace(resolve(profile, flags), writes=True, waits=not no_wait, until=until)
     if no_wait and not request.options.install:  # the operators are someone else's job, and nobody waits for them
-        request = Request(request.profile, request.options, writes=True, until="node")
+        request = replace(request, until="node")
     run, done = open_run(where, yes, no_wait, timeout), False
     try:
         report = carry_out(run, where, lambda: add(run, request, cleanup_on_failure))

@@ -1,3 +1,5 @@
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -43,13 +45,12 @@ def command(
     from gpunodes.adapters.catalogue import load_catalogue
     from gpunodes.cli.show_plan import diff_lines, summary_lines
     from gpunodes.cli.show_report import finding_lines
-    from gpunodes.plan.sets import Request
     from gpunodes.workflows.planning import plan_offline, resolve
 
-    identity, options = resolve(profile or _DEFAULT_PROFILE, flags)
+    request = resolve(profile or _DEFAULT_PROFILE, flags)
     # Manifests without the operators are for a Git repository that has those elsewhere.
-    reach = "node" if output != "diff" and not options.install else until
-    request = Request(identity, options, offline=from_file is not None, until=reach)
+    reach = "node" if output != "diff" and not request.options.install else until
+    request = replace(request, offline=from_file is not None, until=reach)
     plan, is_history = None, False
     if from_file is not None:
         plan = plan_offline(request, from_file)
@@ -58,7 +59,7 @@ def command(
 
         live = where.connect()
         if not profile and flags.keys() <= {"name"}:
-            plan = existing(live, options.name)
+            plan = existing(live, request.options.name)
             is_history = bool(plan.sets)
         plan = plan if plan and is_history else preview(live, request)
     if not profile and not is_history:
@@ -68,15 +69,8 @@ def command(
     elif not plan.refused:  # the next command in the pipe would apply it
         out(_manifests(plan, output))
     err(*summary_lines(plan, load_catalogue().price_basis), *finding_lines(plan.findings))
-    if output != "diff" and (
-        left_out := [
-            step.ref for step in plan.steps if step.kind.name not in ("MachineSet", "MachineAutoscaler", "Machine")
-        ]
-    ):
-        err(
-            f"Not in this output, but part of add: {', '.join(left_out)}. See gpunodes diff, "
-            "and gpunodes install -o yaml."
-        )
+    if output != "diff":
+        err(*_export_notes(plan))
     if plan.refused:
         raise typer.Exit(1)
     if not plan.steps:
@@ -94,3 +88,13 @@ def _manifests(plan: "Plan", output: str) -> str:
         return to_json(patches if len(patches) > 1 else next(iter(patches.values())))
     document = one_or_list([obj for one in plan.sets for obj in one.exports])
     return to_yaml(document) if output == "yaml" else to_json(document)
+
+
+def _export_notes(plan: "Plan") -> Iterator[str]:
+    if left_out := [step.ref for step in plan.steps if not step.kind.name.startswith("Machine")]:
+        yield f"Not in this output, but part of add: {', '.join(left_out)}. Plain gpunodes diff shows them."
+    if any(one.autoscale and one.autoscale[0] != 1 and not one.live for one in plan.sets):
+        yield (
+            "An autoscaled set is exported without replicas, so its first apply starts one node. "
+            "That node is billed until a ClusterAutoscaler scales it down."
+        )

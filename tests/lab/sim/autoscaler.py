@@ -1,4 +1,4 @@
-"""MachineAutoscalers annotate their target; with a ClusterAutoscaler, the target is raised to its minimum."""
+"""MachineAutoscalers annotate their target. By default the real autoscaler does not enforce the minimum either."""
 
 from lab.baseline import MACHINE_API
 from lab.kube.objects import annotations_of, dig, name_of
@@ -36,5 +36,3 @@ def enrol(world, machineset, autoscaler):
     annotations |= {MIN_SIZE: str(spec["minReplicas"]), MAX_SIZE: str(spec["maxReplicas"])}
     world.patch(machineset, {"metadata": {"annotations": annotations}})
     world.report(autoscaler, {"lastTargetRef": spec["scaleTargetRef"]})
-    if world.get("clusterautoscalers", "default") and machineset["spec"].get("replicas", 1) < spec["minReplicas"]:
-        world.patch(machineset, {"spec": {"replicas": spec["minReplicas"]}})

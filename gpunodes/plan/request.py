@@ -1,0 +1,22 @@
+"""What the user asked `add` or `diff` for."""
+
+from dataclasses import dataclass
+
+from gpunodes.core.catalogue import Catalogue
+from gpunodes.plan.profile import Profile
+
+
+@dataclass(frozen=True)
+class Request:
+    profile: str  # the built-in profile at the root of `extends`, or else the machine type
+    options: Profile  # the user's files and flags
+    given_profile: str  # the built-in name, or the file's name without its folder and ending
+    offline: bool = False
+    writes: bool = False
+    waits: bool = True
+    until: str = "workload"
+
+    def with_built_in(self, catalogue: Catalogue) -> Profile:
+        built_in = catalogue.profiles.get(self.profile, {})
+        attached = {"gpu_type": built_in["gpuType"], "gpu_count": 1} if "gpuType" in built_in else {}
+        return self.options.over(Profile.model_construct(machine_type=built_in.get("machineType"), **attached))
