@@ -91,8 +91,9 @@ class Folder:
         if items is None:
             return Listing([], absent=True) if self._is_absent(source.kind) else _NOT_THERE
         found = narrowed(items, source)
-        # Only some namespaces were collected, so finding no such pod in those proves nothing.
-        return _NOT_THERE if source.kind == sources.POD and not source.namespace and not found else Listing(found)
+        # Only some namespaces were collected, so finding no such pod or Deployment in those proves nothing.
+        unproven = source.kind in (sources.POD, sources.DEPLOYMENT) and not source.namespace and not found
+        return _NOT_THERE if unproven else Listing(found)
 
     def log(self, log: Log) -> str | None:
         name = "previous.log" if log.previous else "current.log"

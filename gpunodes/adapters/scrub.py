@@ -1,5 +1,6 @@
 """Taking secret values out of what goes into a support bundle."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +14,23 @@ from gpunodes.core.text import REDACTED, redact
 # These kinds exist to hold values, so they are left out whole.
 _LEFT_OUT = {"secrets", "configmaps", "routes", "buildconfigs", "builds"}
 _VALUE_LISTS = ("env", "workerEnvs", "masterEnvs", "gcpMetadata", "httpHeaders")
-_COPIES = ("kubectl.kubernetes.io/last-applied-configuration", "managedFields")
+_COMMAND_LINES = {"command": 1, "args": 0}  # how many words stay
+_KNOWN_ANNOTATION = re.compile(
+    r"(machine|machineconfiguration|autoscaling)\.openshift\.io/|gpunodes/|olm\.|nvidia\.com/|alm-examples"
+)
 
 
 def scrubbed(value: Any, key: str = "") -> Any:
     if isinstance(value, str):
         return redact(value)
     if isinstance(value, list):
-        return [scrubbed(item, key) for item in value]
+        kept = _COMMAND_LINES.get(key, len(value))
+        return [scrubbed(item, key) for item in value[:kept]] + [REDACTED] * bool(value[kept:])
     if isinstance(value, dict):
         hidden = {"value": REDACTED} if key in _VALUE_LISTS and "value" in value else {}
-        return {name: scrubbed(item, name) for name, item in value.items() if name not in _COPIES} | hidden
+        if key == "annotations":
+            hidden = {name: REDACTED for name in value if not _KNOWN_ANNOTATION.match(name)}
+        return {name: scrubbed(item, name) for name, item in value.items() if name != "managedFields"} | hidden
     return value
 
 

@@ -13,6 +13,11 @@ _PASSING = (
     "node.cloudprovider.kubernetes.io/",
     "ToBeDeletedByClusterAutoscaler",
     "UpdateInProgress",
+    "node.cilium.io/agent-not-ready",
+    "node.cluster.x-k8s.io/uninitialized",
+    "karpenter.sh/unregistered",
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+    "ebs.csi.aws.com/agent-not-ready",
 )
 
 

@@ -7,13 +7,14 @@ from collections.abc import Iterable
 
 _ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]{0,200}(?:\x07|\x1b\\))")
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_SECRET_NAME = r"(?:password|passwd|token|secret|(?:api|access|secret|private)[_-]?key)"
 _SECRETS = (
-    re.compile(r"(?i)(\bbearer\s+)[\w.~+/=-]{8,}"),
-    re.compile(
-        r"(?i)((?:password|passwd|token|secret|(?:api|access|secret|private)[_-]?key)\"?(?:=|\": ?)\"?)[^\s\"]+"
-    ),
-    re.compile(r"(://)[^/\s:@]{1,200}:[^/\s@]{1,200}(?=@)"),
-    re.compile(r"()\b(?:sha256~[\w-]{20,}|ya29\.[\w.-]{20,}|nvapi-[\w-]{20,}|eyJ[\w-]{10,}\.[\w-]{10,}\.[\w-]*)"),
+    re.compile(r"(?i)(\bbearer\s+|authorization\W{1,6}basic\s+)[\w.~+/=-]{8,}"),
+    re.compile(rf"(?i)({_SECRET_NAME}=['\\\"]*|--{_SECRET_NAME} +|(?:{_SECRET_NAME}|\"auth)\\?\": ?\\?\")[^\s\"\\]+"),
+    # After a colon, a plain word that more text follows is the next clause of an error message.
+    re.compile(rf"(?im)({_SECRET_NAME}: +)(?![a-z]{{1,16}}:? )\S+"),
+    re.compile(r"(://)[^/\s:@]{1,200}:(?!\d+/)[^\s@]{1,200}(?=@)"),
+    re.compile(r"()\b(?:(?:sha256~|ya29\.|nvapi-|hf_|gh[pos]_)[\w.-]{20,}|eyJ[\w-]{10,}\.[\w-]{10,}\.[\w-]*)"),
     re.compile(r"(-----BEGIN [A-Z ]*PRIVATE KEY-----)[^-]*"),
 )
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}

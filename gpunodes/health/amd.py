@@ -22,10 +22,11 @@ from gpunodes.core.snapshot import View
 from gpunodes.core.taints import spell, untolerated
 from gpunodes.core.text import command
 from gpunodes.health import patience
-from gpunodes.health.devices import allocatable, count_trouble, dra_devices
+from gpunodes.health.devices import allocatable, count_trouble, gpu_count
+from gpunodes.health.diagnosis import diagnose
 from gpunodes.health.nfd import FEATURE
 from gpunodes.health.operands import standalone_trouble
-from gpunodes.health.pods import current, diagnose, node_of
+from gpunodes.health.pods import current, node_of
 from gpunodes.health.report import Target
 
 _AMD_LABELS = (f"{FEATURE}amd-gpu", f"{FEATURE}amd-vgpu")
@@ -44,7 +45,7 @@ def is_amd(view: View, node: Obj) -> bool:
 
 def amd_trouble(view: View, target: Target) -> Finding | None:
     view.expect(sources.DEVICE_CONFIGS, sources.MODULES, sources.NODE_MODULES, sources.DAEMON_SETS)
-    usable = bool(allocatable(target.node) or dra_devices(view, target.name))
+    usable = bool(gpu_count(view, target))
     configs = view.need(sources.DEVICE_CONFIGS)
     default_selector = {_AMD_LABELS[0]: "true"}
     config = next(
@@ -56,7 +57,7 @@ def amd_trouble(view: View, target: Target) -> Finding | None:
         None,
     )
     if not config:
-        return None if usable else _unclaimed(target, configs)
+        return count_trouble(view, target, changed(target.node)) if usable else _unclaimed(target, configs)
     if holds(config, "Error") and not usable:
         said = dig_text(condition(config, "Error"), "message")
         return finding(
@@ -71,7 +72,7 @@ def amd_trouble(view: View, target: Target) -> Finding | None:
     plugin = next(plugins, None)
     if plugin and (trouble := standalone_trouble(view, target, plugin)):
         return trouble
-    return None if dra_devices(view, target.name) else count_trouble(view, target, changed(target.node))
+    return count_trouble(view, target, changed(target.node))
 
 
 def _unclaimed(target: Target, configs: list[Obj]) -> Finding:

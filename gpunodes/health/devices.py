@@ -15,14 +15,14 @@ from gpunodes.health.report import Target
 MIG_LABEL = "nvidia.com/mig.config"
 PLUGIN_CONFIG_LABEL = "nvidia.com/device-plugin.config"
 TIME_SLICE_PREFIX = "time-slice-"
-_VENDORS = ("nvidia.com/", "amd.com/")
-_NETWORK_DEVICE = re.compile(r"nic|rdma|roce|sriov|hostdev|mlnx|_vf|_pf|bf_|switch", re.IGNORECASE)
+# Network cards and switches share the prefixes. GPUs for virtual machines are named for their model, in capitals.
+_GPU_RESOURCE = re.compile(r"nvidia\.com/(p?gpu|mig-|(?!.*SWITCH)[A-Z]).*|amd\.com/(gpu|[cdqst]px).*")
 
 
 def gpu_resources(resources: Obj) -> dict[str, int]:
-    """The GPUs in a resource list, by name. NVIDIA's network cards share the prefix."""
-    counts = ((name, quantity(value)) for name, value in resources.items() if name.startswith(_VENDORS))
-    return {name: number for name, number in counts if number and not _NETWORK_DEVICE.search(name)}
+    """The GPUs in a resource list, by name."""
+    counts = ((name, quantity(value)) for name, value in resources.items() if _GPU_RESOURCE.fullmatch(name))
+    return {name: number for name, number in counts if number}
 
 
 def allocatable(node: Obj | None) -> dict[str, int]:
@@ -72,8 +72,10 @@ def mig_profile(target: Target) -> str:
 
 def count_trouble(view: View, target: Target, since: datetime, log: str = "") -> Finding | None:
     """`since` is when the device plugin started; the kubelet reports its devices a little later."""
-    have = sum(allocatable(target.node).values())
-    capacity = sum(gpu_resources(dig_map(target.node, "status", "capacity")).values())
+    have, offered = gpu_count(view, target), allocatable(target.node)
+    # After a change of MIG layout or of name, the kubelet keeps the old resource's capacity for five minutes.
+    capacities = gpu_resources(dig_map(target.node, "status", "capacity"))
+    capacity = sum(number for name, number in capacities.items() if name in offered or not have)
     expected, shared = _expected(view, target)
     if have >= max(expected, capacity, 1):
         return None

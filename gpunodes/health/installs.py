@@ -89,6 +89,8 @@ def find_install(view: View, product: Product) -> Install:
 
 def require_readable(view: View, product: Product) -> None:
     """To be called before concluding that an operator is missing."""
+    if view.listing(product.instances).absent and not view.listing(sources.SUBSCRIPTIONS).problem:
+        return  # no CRD, and none on its way
     for source in install_sources(product):
         if source != sources.EXTENSIONS:
             view.need(source)

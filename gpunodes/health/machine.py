@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from gpunodes.core import sources
 from gpunodes.core.catalogue import provisioning
+from gpunodes.core.codes import CODES
 from gpunodes.core.findings import Finding, finding
 from gpunodes.core.machines import NAMESPACE, has_vm, node_name_of, phase_of, provider_spec, replicas_of, zone_of
 from gpunodes.core.objects import (
@@ -42,7 +43,12 @@ def set_trouble(view: View, machine_set: Obj, machines: list[Obj]) -> Finding | 
     paused = dig_text(condition(machine_set, "Paused"), "message") if holds(machine_set, "Paused") else ""
     if said := dig_text(machine_set, "status", "errorMessage") or paused:
         return finding("machine-api-error", "Machine API is not creating the set's Machines.", subject, evidence=said)
-    return finding("starting", "Waiting for Machine API to create Machines.", subject)
+    # Nothing says when a set was last scaled, so only one that was never acted on can be overdue.
+    since = view.now if dig(machine_set, "status", "observedGeneration") else created(machine_set)
+    fix = CODES["machine-api-error"].fix
+    return patience.starting(
+        view, "machine", "Machine API to create Machines", since, patience.LABELS, subject, fix=fix
+    )
 
 
 def machine_trouble(view: View, target: Target, machine: Obj, scope: Scope) -> Finding | None:

@@ -7,9 +7,10 @@ from gpunodes.core.objects import Obj, changed, dig_list, dig_map, dig_text, nam
 from gpunodes.core.snapshot import View
 from gpunodes.core.taints import spell, untolerated
 from gpunodes.health import patience
+from gpunodes.health.diagnosis import diagnose
 from gpunodes.health.installs import NFD, find_install, nfd_worker, pod_template
 from gpunodes.health.operators import creation_refused, nfd_trouble
-from gpunodes.health.pods import daemon_pod, diagnose, is_ready
+from gpunodes.health.pods import daemon_pod, is_ready
 from gpunodes.health.report import Scope, Target
 from gpunodes.rules.stack import NFD_TOLERATION, NFD_TOLERATIONS_SINCE, locked_out, nfd_label_shape
 

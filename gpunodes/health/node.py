@@ -28,7 +28,7 @@ from gpunodes.core.taints import is_passing, spell
 from gpunodes.core.text import command
 from gpunodes.health import patience
 from gpunodes.health.cloud import project_of
-from gpunodes.health.pods import LOGS_PER_SYMPTOM
+from gpunodes.health.logs import RUNNING_SAMPLES
 from gpunodes.health.report import Target
 from gpunodes.health.signatures import telling_line
 
@@ -54,6 +54,8 @@ def node_trouble(view: View, target: Target) -> Finding | None:
         return None
     if updating := _pool_trouble(view, target):
         return updating
+    if any(taint["key"] == "ToBeDeletedByClusterAutoscaler" for taint in unwell):
+        return finding("starting", "Waiting for the autoscaler to remove the node.", target.ref, stage="node")
     describe = command("oc", "describe", "node", target.name)
     if not holds(node, "Ready"):
         said = dig_text(condition(node, "Ready"), "message")
@@ -71,7 +73,7 @@ def node_trouble(view: View, target: Target) -> Finding | None:
             "starting", "Waiting for the node to be Ready.", target.ref, evidence=spell(unwell), stage="node"
         )
     return finding(
-        "node-not-ready", "The node is unwell or being removed.", target.ref, evidence=spell(unwell), fix=describe
+        "node-not-ready", "The node is unwell or being deleted.", target.ref, evidence=spell(unwell), fix=describe
     )
 
 
@@ -104,7 +106,7 @@ def _not_joined(view: View, machine: Obj, subject: str) -> Finding:
     asked: list[str] = view.once(SerialConsole, list)
     question = SerialConsole(project_of(machine), zone_of(machine), name_of(machine))
     console = ""
-    if question.project and len(asked) < LOGS_PER_SYMPTOM:
+    if question.project and len(asked) < RUNNING_SAMPLES:
         asked.append(question.instance)
         console = view.ask(question, patience.recheck(view, created(machine), first=4, growth=1.3)) or ""
     fix = command(

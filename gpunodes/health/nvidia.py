@@ -1,16 +1,19 @@
 """An NVIDIA node's chain from NFD's label to validated, allocatable GPUs."""
 
 from dataclasses import replace
+from datetime import datetime
 
 from gpunodes.core import sources
 from gpunodes.core.findings import Finding, finding
 from gpunodes.core.machines import provider_spec, secure_boot
-from gpunodes.core.objects import Obj, changed, dig, dig_list, dig_text, labels_of, ref
+from gpunodes.core.objects import Obj, changed, dig, dig_list, dig_text, first, labels_of, ref
 from gpunodes.core.snapshot import View
 from gpunodes.core.taints import spell, untolerated
 from gpunodes.health import operands, patience
-from gpunodes.health.devices import MIG_LABEL, allocatable, count_trouble, dra_devices, mig_profile
+from gpunodes.health.devices import MIG_LABEL, allocatable, count_trouble, gpu_count, mig_profile
+from gpunodes.health.diagnosis import diagnose
 from gpunodes.health.installs import cluster_policy, pod_template, standalone_plugin
+from gpunodes.health.logs import proved_by, running_log
 from gpunodes.health.nfd import OS_BUILD_LABEL, label_trouble, stale_labels
 from gpunodes.health.node import upgrade_trouble
 from gpunodes.health.operands import (
@@ -24,7 +27,7 @@ from gpunodes.health.operands import (
     ready_since,
 )
 from gpunodes.health.operators import operator_trouble
-from gpunodes.health.pods import diagnose, is_ready, logs_of, proved_by, unfinished
+from gpunodes.health.pods import is_ready, unfinished
 from gpunodes.health.report import Scope, Target
 from gpunodes.rules.stack import is_stock_driver
 
@@ -41,7 +44,7 @@ def nvidia_trouble(view: View, target: Target, scope: Scope) -> Finding | None:
     if not scope.covers("operator"):
         return label_trouble(view, target, scope)
     if is_unmanaged(view, target) or (not cluster_policy(view) and view.peek(sources.GPU_CLUSTERS)):
-        return _without_policy(view, target, scope)
+        return upgrade_trouble(target) or _without_policy(view, target, scope)
     # Once the operator has taken the node on, a lost label does not stop its GPUs.
     if target.labels.get("nvidia.com/gpu.present") != "true" and (unlabelled := label_trouble(view, target, scope)):
         return unlabelled
@@ -53,13 +56,28 @@ def nvidia_trouble(view: View, target: Target, scope: Scope) -> Finding | None:
     sandbox = dig(cluster_policy(view), "spec", "sandboxWorkloads")
     workload = target.labels.get("nvidia.com/gpu.workload.config") or dig_text(sandbox, "defaultWorkload")
     if dig(sandbox, "enabled") and workload.startswith("vm-"):
-        return _for_virtual_machines(view, target, scope, workload)
+        return upgrade_trouble(target) or _for_virtual_machines(view, target, scope, workload)
+    driver = _driver(view, target, scope)
     return (
-        _driver(view, target, scope)
-        or upgrade_trouble(target)
+        (driver if driver and driver.code not in ("starting", "overdue") else upgrade_trouble(target) or driver)
+        or _host_driver(view, target)
         or operand_trouble(view, TOOLKIT, target, scope, ready_since(view, target, DRIVER))
         or _after_the_toolkit(view, target, scope)
     )
+
+
+def _host_driver(view: View, target: Target) -> Finding | None:
+    """Where the operator runs no driver, its validator waits in silence for one on the host."""
+    validator = None if is_expected(view, DRIVER, target) else pod_of(view, VALIDATOR, target)
+    if not validator or _held_at(validator) != "driver-validation":
+        return None
+    since = max(changed(target.node), changed(validator))
+    fix = "The operator is told not to install one: install it on the node, or set the ClusterPolicy's driver.enabled."
+    return patience.starting(view, "driver", "a driver on the host", since, patience.LABELS, target.ref, fix=fix)
+
+
+def _held_at(pod: Obj) -> str:
+    return "" if is_ready(pod) else dig_text(first(unfinished(pod)), "name")
 
 
 def _driver(view: View, target: Target, scope: Scope) -> Finding | None:
@@ -98,31 +116,34 @@ def _after_the_toolkit(view: View, target: Target, scope: Scope) -> Finding | No
     if not validator:
         return operand_trouble(view, VALIDATOR, target, scope, since)
     # The device plugin waits for the validator's first two checks, so those belong to the driver stage.
-    held_at = [status.get("name") for status in unfinished(validator)] if not is_ready(validator) else []
-    if held_at and held_at[0] in _BEFORE_THE_PLUGIN:
-        return diagnose(view, validator, "driver", f"the validator's {held_at[0]}", since)
+    if (check := _held_at(validator)) in _BEFORE_THE_PLUGIN:
+        return diagnose(view, validator, "driver", f"the validator's {check}", since)
     if not scope.covers("device-plugin"):
         return None
-    if trouble := _mig(view, target) or operand_trouble(view, PLUGIN, target, scope, since) or _count(view, target):
+    if (
+        trouble := _mig(view, target, scope, since)
+        or operand_trouble(view, PLUGIN, target, scope, since)
+        or _count(view, target)
+    ):
         return trouble
     return _validator(view, target, scope, validator) if scope.covers("validator") else None
 
 
 def _count(view: View, target: Target) -> Finding | None:
-    if not is_expected(view, PLUGIN, target) and not allocatable(target.node) and dra_devices(view, target.name):
-        return None
+    if not is_expected(view, PLUGIN, target) and not allocatable(target.node):
+        view.need(sources.SLICES)
     since = ready_since(view, target, PLUGIN)
     trouble, plugin = count_trouble(view, target, since), pod_of(view, PLUGIN, target)
     if not trouble or not plugin:
         return trouble
-    log = logs_of(view, plugin, dig_list(plugin, "status", "containerStatuses"), "device-plugin")
+    log = running_log(view, plugin, dig_list(plugin, "status", "containerStatuses"))
     proved = proved_by(view, log, "device-plugin", ref("pod", plugin))
     if proved and proved.code == "gpus-missing":
         return count_trouble(view, target, since, proved.evidence)
     return proved or trouble
 
 
-def _mig(view: View, target: Target) -> Finding | None:
+def _mig(view: View, target: Target, scope: Scope, since: datetime) -> Finding | None:
     state = target.labels.get(f"{MIG_LABEL}.state", "")
     product = target.labels.get("nvidia.com/gpu.product", "")
     if state == "failed" or (product.endswith("MIG-INVALID") and state != "pending"):
@@ -134,12 +155,8 @@ def _mig(view: View, target: Target) -> Finding | None:
     if state in ("pending", "rebooting") or (
         wanted and not applied and is_expected(view, operands.MIG_MANAGER, target)
     ):
-        manager = pod_of(view, operands.MIG_MANAGER, target)
-        if manager and not is_ready(manager):
-            return diagnose(
-                view, manager, "device-plugin", operands.MIG_MANAGER.title, ready_since(view, target, DRIVER, TOOLKIT)
-            )
-        return finding("starting", "Waiting for the MIG layout to be applied.", target.ref, stage="device-plugin")
+        laying_out = finding("starting", "Waiting for the MIG layout to be applied.", target.ref, stage="device-plugin")
+        return operand_trouble(view, operands.MIG_MANAGER, target, scope, since) or laying_out
     return None
 
 
@@ -162,27 +179,23 @@ def _validator(view: View, target: Target, scope: Scope, validator: Obj) -> Find
             trouble, message=f"The taint {spell(evicting)} evicts the validator's test pod, which does not tolerate it."
         )
     # The validator only waits for its test pod; that one has the real error.
-    if [status.get("name") for status in unfinished(validator)] == [
-        "cuda-validation"
-    ] and trouble.code != "fabric-manager":
+    if _held_at(validator) == "cuda-validation" and trouble.code != "fabric-manager":
         test = pod_of(view, operands.CUDA_TEST, target)
         if test and dig(test, "status", "phase") != "Succeeded":
             from_test = diagnose(view, test, "validator", operands.CUDA_TEST.title, since)
-            return trouble if from_test.code == "starting" or from_test.severity > trouble.severity else from_test
+            says_less = from_test.code == "starting" or (from_test.severity, trouble.severity) == ("waiting", "error")
+            return trouble if says_less else from_test
     return trouble
 
 
 def _for_virtual_machines(view: View, target: Target, scope: Scope, workload: str) -> Finding | None:
     manager = operands.VFIO if workload == "vm-passthrough" else operands.VGPU
-    chain = (manager, operands.SANDBOX_PLUGIN, operands.SANDBOX_VALIDATOR)
-    troubles = (operand_trouble(view, operand, target, scope, changed(target.node)) for operand in chain)
-    if trouble := next(filter(None, troubles), None):
-        return trouble
-    return (
-        None
-        if allocatable(target.node)
-        else count_trouble(view, target, ready_since(view, target, operands.SANDBOX_PLUGIN))
-    )
+    kata = dig(cluster_policy(view), "spec", "sandboxWorkloads", "mode") == "kata"
+    plugin = operands.KATA_PLUGIN if kata else operands.SANDBOX_PLUGIN
+    for operand in (manager, plugin, operands.SANDBOX_VALIDATOR):
+        if trouble := operand_trouble(view, operand, target, scope, changed(target.node)):
+            return trouble
+    return count_trouble(view, target, ready_since(view, target, plugin))
 
 
 def _without_policy(view: View, target: Target, scope: Scope) -> Finding | None:
@@ -191,10 +204,8 @@ def _without_policy(view: View, target: Target, scope: Scope) -> Finding | None:
             pod = pod_of(view, operand, target)
             if pod and not is_ready(pod):
                 return diagnose(view, pod, operand.stage, operand.title, changed(target.node))
-    if allocatable(target.node):
+    if gpu_count(view, target):
         return count_trouble(view, target, changed(target.node))
-    if dra_devices(view, target.name):
-        return None
     plugin = standalone_plugin(view)
     needs_nfd = not plugin or "feature.node.kubernetes.io" in str(pod_template(plugin))
     if trouble := (label_trouble(view, target, scope) if needs_nfd else None) or operator_trouble(

@@ -23,9 +23,10 @@ from gpunodes.core.sources import Source
 from gpunodes.core.taints import spell, untolerated
 from gpunodes.core.text import command
 from gpunodes.health import patience
+from gpunodes.health.diagnosis import diagnose
 from gpunodes.health.installs import GPU, cluster_policy, find_install, nvidia_driver, pod_template
 from gpunodes.health.operators import creation_refused, operator_trouble
-from gpunodes.health.pods import current, daemon_pod, diagnose, is_ready, node_of
+from gpunodes.health.pods import current, daemon_pod, is_ready, node_of
 from gpunodes.health.report import Scope, Target
 from gpunodes.rules.stack import locked_out, operand_tolerations
 
@@ -66,6 +67,13 @@ SANDBOX_PLUGIN = Operand(
     "nvidia-sandbox-device-plugin",
     "sandbox-device-plugin",
     "sandboxDevicePlugin",
+)
+KATA_PLUGIN = Operand(
+    "the Kata device plugin",
+    "device-plugin",
+    "nvidia-kata-sandbox-device-plugin",
+    "kata-sandbox-device-plugin",
+    "kataSandboxDevicePlugin",
 )
 SANDBOX_VALIDATOR = Operand("the sandbox validator", "validator", "nvidia-sandbox-validator", "sandbox-validator")
 DRA_PLUGIN = Operand("the DRA driver", "device-plugin", "nvidia-dra-driver", "")
@@ -136,7 +144,8 @@ def _why_no_pod(view: View, operand: Operand, target: Target, scope: Scope, sinc
         ],
     )
     fitting = (one for one in candidates if dig_map(pod_template(one), "nodeSelector").items() <= target.labels.items())
-    daemon_set = next(fitting, candidates[0] if candidates else None)
+    selecting = next(fitting, None)
+    daemon_set = selecting or next(iter(candidates), None)
     if lockout := operand_lockout(view, dig_list(target.node, "spec", "taints"), target.labels, daemon_set, target.ref):
         return lockout
     if daemon_set and (refused := creation_refused(view, daemon_set, operand.stage)):
@@ -147,7 +156,8 @@ def _why_no_pod(view: View, operand: Operand, target: Target, scope: Scope, sinc
         and (unclaimed := _nvidia_driver_trouble(view, target))
     ):
         return unclaimed
-    since = max(since, created(policy))
+    # Nothing keeps a DaemonSet that selects the node from making its pod, so the last one has only just gone.
+    since = view.now if selecting else max(since, created(policy))
     if target.labels.get("nvidia.com/gpu.present") != "true":
         return patience.starting(
             view, "operator", "the GPU operator to take the node on", since, patience.LABELS, target.ref

@@ -22,6 +22,7 @@ from gpunodes.core.objects import (
 from gpunodes.core.snapshot import ServerVersion, View
 from gpunodes.core.text import command
 from gpunodes.health import patience
+from gpunodes.health.diagnosis import diagnose
 from gpunodes.health.installs import (
     GPU,
     NFD,
@@ -35,9 +36,10 @@ from gpunodes.health.installs import (
     standalone_plugin,
 )
 from gpunodes.health.olm import install_plan, olm_trouble, plan_failure
-from gpunodes.health.pods import current, diagnose, is_ready, warnings_about
+from gpunodes.health.pods import current, is_ready, warnings_about
 
 _GRPC_PROBES = (1, 24)
+_DRA_SINCE = (26, 7)
 
 
 def expect_operators(view: View) -> None:
@@ -93,11 +95,13 @@ def _operator_trouble(view: View, installing: bool) -> Finding | None:
         if standalone_plugin(view):
             return None
         require_readable(view, GPU)
+        view.need(sources.DAEMON_SETS)
         return kubernetes_too_old(view) or _missing(view, install, "operator-missing", installing)
     if trouble := _with_pod(view, install, olm_trouble(view, install, installing)):
         return trouble
     if not policy:
-        return None if view.peek(sources.GPU_CLUSTERS) else _no_instance(view, install, "operator-missing", installing)
+        read = view.need if install.version >= _DRA_SINCE else view.peek
+        return None if read(sources.GPU_CLUSTERS) else _no_instance(view, install, "operator-missing", installing)
     error, subject = condition(policy, "Error"), ref("ClusterPolicy", policy)
     said = dig_text(error, "message")
     # The missing OS label is NFD's doing, and normal while a node joins.

@@ -11,7 +11,7 @@ class Signature(NamedTuple):
     stages: tuple[str, ...]  # of the containers whose logs can hold it
     pattern: str
     message: str
-    may_pass: bool = False
+    may_pass: bool = False  # and a failing script prints it on its way out, so any other error outranks it
 
 
 _DRIVER = ("driver",)
@@ -41,7 +41,7 @@ SIGNATURES = (
         r"Unable to find a match: (kernel|elfutils)|Status code: 403 for https://cdn\.redhat\.com"
         r"|Could not resolve Linux kernel version|failed to reach RHEL package repositories",
         "The driver cannot fetch the kernel packages that it is built against."),
-    Signature("kmm-modprobe", _DRIVER, r"modprobe: (ERROR|FATAL).*(amd|drm|\.ko)",
+    Signature("kmm-modprobe", _DRIVER, r"modprobe: (ERROR|FATAL).*(amdgpu|drm_|kmm-worker)",
         "modprobe cannot load the GPU's kernel module."),
     Signature("driver-load-failed", _DRIVER, r"Unable to load the kernel module|could not insert 'nvidia'",
         "The driver was built, but the kernel does not load it."),
@@ -67,6 +67,7 @@ SIGNATURES = (
 _DECOY = re.compile(
     r"dkms\.conf|Could not get the git commit|Unable to determine if Secure Boot|Installation has failed"
     r"|^make(\[\d+\])?: |[Ee]xit(ing| status| code)\b[ :\w]{0,20}$|^goroutine |\.go:\d+( \+0x\w+)?$|-W(no-)?error"
+    r"|^(Stopping|Unloading|Unmounting) NVIDIA|^Caught signal"
 )
 _ALARMS = (
     re.compile(r"\b(fatal|panic)\b", re.IGNORECASE),
@@ -87,12 +88,17 @@ def recognise(log: str, stage: str) -> tuple[Signature, str] | None:
         if stage in signature.stages:
             pattern = re.compile(signature.pattern)
             if line := next((line for line in lines if pattern.search(line)), None):
-                return signature, line
+                outranked = signature.may_pass and any(_ALARMS[1].search(one) for one in _telling(lines) if one != line)
+                if not outranked:
+                    return signature, line
     return None
 
 
+def _telling(lines: list[str]) -> list[str]:
+    return [line for line in reversed(lines) if not _DECOY.search(line)]
+
+
 def telling_line(log: str) -> str:
-    lines = _lines(log)
-    candidates = [line for line in reversed(lines) if not _DECOY.search(line)]
+    candidates = _telling(_lines(log))
     alarming = (line for alarm in _ALARMS for line in candidates if alarm.search(line))
     return next(alarming, candidates[0] if candidates else "")

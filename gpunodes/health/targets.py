@@ -55,6 +55,8 @@ def find_fleet(view: View, scope: Scope) -> Fleet:
         return declared or bool(one.node and _shows_gpus(view, one.node))
 
     targets = [one for one in everything if has_gpus(one) or one.name in scope.nodes]
+    if not targets and view.peek(sources.GPU_CLUSTERS):
+        view.need(sources.SLICES)
     targets = targets or [one for one in everything if dra_devices(view, one.name)]
     with_gpus = {name_of(one.machine_set) for one in targets}
     gpu_sets = [
@@ -69,7 +71,5 @@ def find_fleet(view: View, scope: Scope) -> Fleet:
             or not {one.name, name_of(one.machine)}.isdisjoint(scope.nodes)
         ]
     targets.sort(key=lambda one: one.name)
-    leaving = [one for one in targets if is_deleting(one.machine)]
-    return Fleet(
-        gpu_sets, [one for one in targets if not is_deleting(one.machine) and not is_deleting(one.machine_set)], leaving
-    )
+    wanted = [one for one in targets if not (is_deleting(one.machine) or is_deleting(one.machine_set))]
+    return Fleet(gpu_sets, wanted, [one for one in targets if is_deleting(one.machine)])

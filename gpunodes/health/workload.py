@@ -9,7 +9,8 @@ from gpunodes.core.snapshot import View
 from gpunodes.core.taints import spell, toleration_for, untolerated
 from gpunodes.core.text import some
 from gpunodes.health.devices import allocatable, requested
-from gpunodes.health.pods import proved_by, unfinished
+from gpunodes.health.logs import proved_by
+from gpunodes.health.pods import unfinished
 from gpunodes.health.report import Target
 
 

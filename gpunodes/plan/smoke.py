@@ -1,11 +1,13 @@
 """The CUDA test pod, and the verdict on it."""
 
 from gpunodes.core.findings import Finding, finding
-from gpunodes.core.objects import Obj, condition, dig, dig_list, dig_text, name_of, namespace_of
+from gpunodes.core.objects import Obj, condition, created, dig, dig_list, dig_text, name_of, namespace_of
 from gpunodes.core.snapshot import Log, View
 from gpunodes.core.taints import widened
 from gpunodes.health.devices import allocatable
-from gpunodes.health.pods import diagnose, unfinished
+from gpunodes.health.diagnosis import diagnose
+from gpunodes.health.patience import MINUTE
+from gpunodes.health.pods import unfinished
 from gpunodes.health.report import Target
 from gpunodes.health.signatures import recognise, telling_line
 
@@ -100,5 +102,7 @@ def smoke_verdict(view: View, pod: Obj | None, target: Target) -> Finding | None
         )
     trouble = diagnose(view, pod, "workload", "the CUDA test")
     if trouble.severity == "error":
-        return finding("smoke-test-failed", "The CUDA test pod cannot start.", target.ref, evidence=trouble.evidence)
+        final = trouble.final or view.age(created(pod)) > MINUTE  # a registry may fail once
+        message = "The CUDA test pod cannot start."
+        return finding("smoke-test-failed", message, target.ref, evidence=trouble.evidence, final=final)
     return finding("starting", "Waiting for the CUDA test.", target.ref, evidence=said, stage="workload")

@@ -15,6 +15,7 @@ from gpunodes.core.objects import namespace_of
 from gpunodes.core.snapshot import Snapshot, View
 from gpunodes.core.sources import Source
 from gpunodes.health.assess import assess
+from gpunodes.health.devices import requested
 from gpunodes.health.installs import GPU, NFD, find_install, nfd_worker
 from gpunodes.health.report import Report, Scope
 from gpunodes.workflows.reading import settle
@@ -59,6 +60,9 @@ def gather(live: Live, ui: Ui, destination: Path) -> Report:
         raise BadInput(f"{destination} exists and is not an empty folder. Choose another --dest-dir.")
     snapshot = Snapshot(load_catalogue())
     namespaces, report = settle(live, lambda view: (_namespaces(view), assess(view, Scope(advice=True))), snapshot)
+    # Other teams' pods are none of support's business, unless they ask for GPUs.
+    if unstarted := snapshot.listings.get(sources.UNSTARTED_PODS):
+        snapshot.listings[sources.UNSTARTED_PODS] = unstarted._replace(items=list(filter(requested, unstarted.items)))
     try:
         destination.mkdir(parents=True, exist_ok=True)
         write_index(destination, snapshot, live.now())

@@ -9,7 +9,7 @@ from gpunodes.adapters.live import Live
 from gpunodes.adapters.threads import parallel
 from gpunodes.core import sources
 from gpunodes.core.errors import Failure
-from gpunodes.core.findings import finding, grouped
+from gpunodes.core.findings import Finding, finding, grouped
 from gpunodes.core.objects import Obj, name_of
 from gpunodes.core.snapshot import Unreadable, View
 from gpunodes.core.sources import Source
@@ -56,6 +56,8 @@ def smoke_test(live: Live, ui: Ui, report: Report, image: str | None, namespace:
         ]
         return Report(nodes, grouped(one for _, one in verdicts if one))
 
+    if refusal := _refusal(live, list(pods.values())[:1]):
+        return replace(report, findings=grouped([refusal, *report.findings]))
     try:
         parallel([partial(_create, live, pod) for pod in pods.values()])
         tested = wait(
@@ -63,7 +65,7 @@ def smoke_test(live: Live, ui: Ui, report: Report, image: str | None, namespace:
             ui,
             decide,
             deadline,
-            give_up=lambda one: one.hopeless and all(each.severity != "waiting" for each in one.findings),
+            give_up=lambda one: one.hopeless and all(each.final or each.severity == "warning" for each in one.findings),
         )
     finally:
         try:
@@ -84,6 +86,16 @@ def _place(view: View, live: Live, namespace: str | None) -> tuple[str, bool]:
     ordinary = own if own != "default" and not own.startswith(("kube-", "openshift")) else ""
     openshift = not view.listing(sources.CLUSTER_VERSIONS).absent
     return namespace or ordinary or (operand_namespace(view) if openshift else "default"), openshift
+
+
+def _refusal(live: Live, pods: list[Obj]) -> Finding | None:
+    try:
+        for pod in pods:
+            live.cluster.create(sources.POD, pod, dry_run=True)
+    except ApiError as error:
+        code, fix = "could-not-read" if error.is_rbac else "smoke-test-failed", "Choose another --smoke-namespace."
+        return finding(code, "The CUDA test pod may not be created.", evidence=str(error), fix=fix, stage="workload")
+    return None
 
 
 def _create(live: Live, pod: Obj) -> None:

@@ -21,6 +21,7 @@ from gpunodes.workflows.reading import settle
 from gpunodes.workflows.ui import Ui
 
 _BRING_CRDS = (sources.CSV, sources.DEPLOYMENT)
+_DECISIVE = (sources.NODES, sources.MACHINES, sources.MACHINE_SETS)
 _ASK_AGAIN_SECONDS = 0.5
 
 
@@ -49,6 +50,10 @@ class _Mirror:
                 yield view, report
             time.sleep(min(3 * cost, 0.25))  # a burst of changes is judged once, and leaves the CPU to the watches
             self._woken.wait(min(max(1, 200 * cost), remaining(deadline)))  # ages change with no event
+
+    def without(self, left_out: tuple[Source, ...]) -> Snapshot:
+        listings = {source: listing for source, listing in self.snapshot.listings.items() if source not in left_out}
+        return Snapshot(self.snapshot.catalogue, listings, dict(self.snapshot.answers))
 
     def close(self) -> None:
         for follower in self._followers.values():
@@ -104,7 +109,8 @@ def wait(
         for view, report in mirror.passes(decide, deadline):
             try:
                 act(view)
-                if report.ready:
+                # A stalled watch must not hide a node that has gone meanwhile.
+                if report.ready and (report := settle(live, decide, mirror.without(_DECISIVE))).ready:
                     ui.progress(report)
                     return report
                 if not give_up(report):

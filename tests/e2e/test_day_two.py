@@ -53,7 +53,9 @@ def test_an_autoscaled_set(lab, cli):
     lab.api.patch("clusterautoscalers", "default", {"spec": {"resourceLimits": {"maxNodesTotal": 3}}})
     assert "autoscaler-limit" in cli(*DIFF, "--autoscale", "0:4").err
     assert "1 GPU usable" in cli(*ADD, "--autoscale", "1:4", env=NO_GOOGLE).out
-    cli("remove", SET, "--yes")
+    cli(*ADD, "--zone", "us-central1-a", "--zone", "us-central1-b", "--no-wait", env=NO_GOOGLE)
+    assert lab.api.get("machineautoscalers", f"{SET[:-1]}b")["spec"]["maxReplicas"] == 4
+    cli("remove", SET, f"{SET[:-1]}b", "--yes")
     assert names(lab.api.list("machineautoscalers")) == ["dormant"]
 
 
@@ -76,6 +78,8 @@ def test_a_drain_that_cannot_finish_names_its_budget_and_remove_can_be_resumed(l
     lab.protect({"app": "web"})
     assert "PodDisruptionBudget work/protected" in cli("remove", SET, "--yes", code=1).err
     assert machines(lab)[0]["metadata"]["finalizers"]
+    assert [(row["name"], row["hourlyCost"]) for row in cli("list", "-o", "json").json] == [(SET, 3.67)]
+    assert "work/protected" in cli("remove", "--expired", code=1).err
     lab.api.delete("poddisruptionbudgets", "protected", "work")
     cli("remove", SET, "--yes")
     assert machines(lab) == []
@@ -119,3 +123,23 @@ def test_plugins_and_completion(lab, cli):
 
     assert complete("gpunodes remove b") == ["by-hand"]
     assert complete("gpunodes add --profile a2-mega") == ["a2-megagpu-16g"]
+
+
+def test_the_bill_can_be_stopped_without_seeing_pods_and_after_an_orphaning_delete(lab, cli):
+    cli(*ADD, "--replicas", "2", env=NO_GOOGLE)
+    blind = lab.kubeconfig_for([{"apiGroups": ["machine.openshift.io"], "resources": ["*"], "verbs": ["*"]}])
+    shrink = ("scale", SET, "--replicas", "1", "--yes", "--kubeconfig", blind)
+    unchanged(lab, lambda: cli(*shrink, code=3))
+    cli(*shrink, "--force")
+    cli(
+        "delete",
+        "machinesets.machine.openshift.io",
+        SET,
+        "-n",
+        "openshift-machine-api",
+        "--cascade=orphan",
+        program="oc",
+    )
+    unchanged(lab, lambda: cli("remove", SET, "--yes", code=1))
+    cli("remove", SET, "--yes", "--force")
+    assert machines(lab) == []

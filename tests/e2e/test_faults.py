@@ -139,3 +139,13 @@ def test_behind_a_proxy_with_its_own_ca_both_the_cluster_and_google_are_reached(
         }
         cli(*ADD, "--require-cloud-checks", env=env)
         assert {target.split(":")[0] for target in proxy.targets} == {"api.lab.test", "compute.lab.test"}
+
+
+def test_a_stalled_node_watch_gives_no_false_success(lab, cli):
+    lab.clock.validate = 999
+    running = cli.start(*ADD, "--timeout", "8s", env=NO_GOOGLE)
+    lab.wait_for(lambda: "Waiting for the validator." in running.err)
+    lab.relay.stall_watches("nodes")
+    lab.api.patch("nodes", names(machines(lab))[0], {"spec": {"unschedulable": True}})
+    lab.clock.validate = 0
+    assert "node-cordoned" in running.finish(1).err

@@ -93,6 +93,17 @@ def test_an_existing_install_is_pinned_only_when_asked(lab, cli):
     assert "driver-branch" in unchanged(lab, lambda: cli(*command, code=1, env=NO_GOOGLE)).err
     cli(*command, "--update-operators", env=NO_GOOGLE)
     assert policy(lab)["spec"]["driver"]["version"].startswith("580.")
+    repin = (*ADD, "--name", "other", "--driver-version", "595.45.04", "--update-operators")
+    assert "V100 needs driver 580" in unchanged(lab, lambda: cli(*repin, code=1, env=NO_GOOGLE)).err
+
+
+@BARE
+def test_a_time_sliced_set_from_git_gets_its_config_from_install(lab, cli):
+    manifest = cli(*DIFF, "--time-slice", "4", "-o", "yaml", env=NO_GOOGLE).out
+    cli("apply", "-f", "-", program="oc", stdin=manifest.encode())
+    assert "time-slice-4" in cli("install", "-o", "yaml").out
+    cli("install", "--yes")
+    assert "4 GPUs usable" in cli("verify", "--wait", env=NO_GOOGLE).out
 
 
 @BARE

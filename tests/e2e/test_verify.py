@@ -41,12 +41,12 @@ def test_wait_waits_for_a_set_that_does_not_exist_yet(lab, cli):
 
 
 def test_one_fault_on_many_nodes_is_one_finding_and_the_example_role_is_enough(lab, cli):
-    broken(lab, replicas=6)
+    broken(lab, replicas=7)
     lab.relay.requests.clear()
     report = unchanged(lab, lambda: cli("verify", "-o", "json", "--kubeconfig", lab.kubeconfig_for(RULES), code=1)).json
     [finding] = report["findings"]
-    assert (finding["code"], len(finding["objects"])) == ("driver-secure-boot", 6)
-    assert len({request.path.split("/log")[0] for request in lab.relay.requests if "/log" in request.path}) == 4
+    assert (finding["code"], len(finding["objects"])) == ("driver-secure-boot", 7)
+    assert len({request.path.split("/log")[0] for request in lab.relay.requests if "/log" in request.path}) == 6
     assert len(cli("verify", code=1).out.splitlines()) <= 24
     cli("verify", "--wait", "--kubeconfig", lab.kubeconfig_for(RULES), code=1)
 
@@ -83,6 +83,8 @@ def test_the_smoke_test_passes_fails_or_skips_and_always_cleans_up(lab, cli):
     assert [node["stage"] for node in smoke(0)["nodes"]] == ["workload"]
     lab.faults.smoke_log = "Failed to allocate device vector A (error code unknown error)!"
     assert codes(smoke(1)) == ["smoke-test-failed"]
+    refused = cli("verify", "--smoke-test", "-o", "json", "--kubeconfig", lab.kubeconfig_for(RULES), code=3)
+    assert "cannot create" in refused.json["findings"][0]["evidence"]
     lab.run_pod("training", next(iter(lab.usable_at)), gpus=1)
     assert codes(smoke(0)) == ["smoke-test-skipped"]
 

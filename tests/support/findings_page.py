@@ -1,6 +1,6 @@
 """Makes docs/findings.md from the catalogue of codes. Usage, in tests/: python -m support.findings_page"""
 
-from gpunodes.core.codes import CODES
+from gpunodes.core.codes import CODES, UNSKIPPABLE
 from gpunodes.core.findings import STAGES
 from support.cli import ROOT
 
@@ -8,7 +8,7 @@ PAGE = ROOT / "docs" / "findings.md"
 INTRODUCTION = """# Finding codes
 
 Scripts should match a finding's code, never its words. `--skip-check CODE` turns a plan's error into a warning,
-except for `name-taken` and `gitops-managed`.
+except for {unskippable}.
 
 Each code is listed under its usual stage and level; a finding carries the stage of its own cause. `fatal` is an error
 that ends a wait at once. A finding's own `fix` is often more exact than the one here.
@@ -16,7 +16,7 @@ that ends a wait at once. A finding's own `fix` is often more exact than the one
 
 
 def render():
-    lines = [INTRODUCTION]
+    lines = [INTRODUCTION.format(unskippable=", ".join(f"`{code}`" for code in UNSKIPPABLE))]
     for stage in STAGES:
         lines += [f"## {stage}", "", "| Code | Level | Meaning | Next step |", "|---|---|---|---|"]
         lines += [

@@ -24,11 +24,11 @@ def worker(name="demo-4fj8q-worker-a", **fields):
     return source
 
 
-def plan(*sets, profile="a2-highgpu-1g", **options):
+def plan(*sets, profile="a2-highgpu-1g", given_profile=None, **options):
     listings = {sources.MACHINE_SETS: Listing(list(sets) or [worker()])}
     return plan_add(
         View(Snapshot(load_catalogue(), listings), TODAY),
-        Request(profile, parse_profile(options), profile, offline=True),
+        Request(profile, parse_profile(options), given_profile or profile, offline=True),
     )
 
 

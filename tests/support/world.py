@@ -162,6 +162,16 @@ class World:
             self.drop(kind)
             self.absent.add(kind)
 
+    def dra(self):
+        self.unclaimed()
+        self.drop("ClusterPolicy")
+        self.add("GPUCluster", "gpu-cluster")
+        self.add(
+            "ResourceSlice",
+            "s",
+            spec={"driver": "gpu.nvidia.com", "nodeName": self.name, "devices": [{"name": "gpu-0"}]},
+        )
+
     def amd(self):
         """Turns the node into a working AMD one. Returns its NodeModulesConfig."""
         self.unlabelled()

@@ -481,6 +481,58 @@ def fewer_than_the_machine_has(w):
     w.provider["machineType"] = "a2-highgpu-4g"
 
 
+@cause("gpus-missing", "device-plugin", "0 of 1 GPU")
+def network_cards_are_no_gpus(w):
+    w.gpus(0)
+    w.gpus(8, name="nvidia.com/resibp24s0")
+
+
+@cause("gpus-missing", "device-plugin", "1 of 8 GPUs")
+def dra_publishes_too_few(w):
+    w.dra()
+    w.provider["machineType"] = "a2-highgpu-8g"
+
+
+@cause("driver-upgrade", "driver", "upgrade-failed")
+def dra_node_left_cordoned(w):
+    w.dra()
+    cordoned(w)
+    w.labels["nvidia.com/gpu-driver-upgrade-state"] = "upgrade-failed"
+
+
+@cause("overdue", "driver", "a driver on the host")
+def no_preinstalled_driver(w):
+    w.policy["spec"]["driver"]["enabled"] = False
+    w.unready("nvidia-container-toolkit", "driver-validation")
+    w.unready("nvidia-operator-validator", "driver-validation")
+
+
+@cause("pod-blocked", "device-plugin", "not found")
+def missing_config_map(w):
+    w.unready("nvidia-device-plugin", "toolkit-validation", 400, state={"waiting": {"reason": "PodInitializing"}})
+    w.event(w.one("Pod", "nvidia-device-plugin"), "FailedMount", 'configmap "sharing" not found')
+
+
+@cause("image-pull", "driver", "502", final=False)
+def only_the_mirror_lacks_it(w):
+    said = "(Mirrors also failed: [mirror.test: manifest unknown]): nvcr.io: 502 Bad Gateway"
+    w.unready("nvidia-driver", "nvidia-driver-ctr", state={"waiting": {"reason": "ErrImagePull", "message": said}})
+
+
+@cause("container-failing", "driver", "fabric manager")
+def shutdown_lines_hide_nothing(w):
+    w.crash_driver(
+        "ERROR: fabric manager did not start\nCould not unload NVIDIA driver kernel modules, driver is in use"
+    )
+
+
+@cause("could-not-read", "operator", "cannot list daemonsets")
+def a_standalone_plugin_may_be_hidden(w):
+    w.unclaimed()
+    w.uninstall(GPU_NAMESPACE)
+    w.forbidden.add("DaemonSet")
+
+
 @cause("validator-evicted", "validator", "dedicated=customValue100:NoExecute", final=True)
 def cuda_pod_evicted(w):
     w.node["spec"]["taints"] = [{"key": "dedicated", "value": "customValue100", "effect": "NoExecute"}]
@@ -581,7 +633,7 @@ def test_different_unknown_faults_stay_apart_and_logs_are_fetched_for_a_few():
     world = World(40)
     world.crash_driver("ERROR: something new")
     [found] = world.verdict().findings
-    assert len(found.objects) == 40 and len({question.pod for question in world.asked}) == 4
+    assert len(found.objects) == 40 and len({question.pod for question in world.asked}) == 6
 
     world = World(3)
     for machine, said in zip(world.all("Machine"), ("bad tag", "bad tag", "bad secret"), strict=True):
@@ -596,3 +648,10 @@ def test_the_published_install_plan():
     world = World()
     plan(world, True).update(spec=published["spec"], status=published["status"])
     assert world.verdict().findings[0].evidence == "spec.maintainers.email in body is required"
+
+
+def test_a_pod_that_has_not_crashed_borrows_no_log():
+    world = World(5)
+    world.unready("nvidia-driver", "nvidia-driver-ctr", age=100)
+    world.logs["nvidia-driver-ctr", False] = "WARNING: broken driver toolkit detected"
+    assert [(one.severity, len(one.objects)) for one in world.verdict().findings] == [("error", 2), ("waiting", 3)]

@@ -99,7 +99,6 @@ DEEP_BY_ALIAS = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}]\n" for n in 
         ("--profile", "extends: g2-standard-4\npreemptable: true", "Did you mean preemptible"),
         ("--profile", "extends: bad.yaml", "cycle"),
         ("--profile", "extends: g2-standard-4\nreplicas: true", "replicas"),
-        ("--profile", "extends: g2-standard-4\nlabels: {v: 24.10}", "in quotes"),
         ("--profile", "extends: g2-standard-4\nspot: true\nspot: false", "line 3"),
         ("--profile", "extends: g2-standard-4\nkmsKey: ${KEY}", "kmsKey still has the placeholder"),
         ("--profile", "extends: g2-standard-4\npatch: [{op: add, path: /a/b, value: 1}]", "patch[0]"),
@@ -176,3 +175,9 @@ def test_every_published_machine_set(offline, path):
         assert name[-6:-1] == "-gpu-" and name in result["spec"]["selector"]["matchLabels"].values()
         assert provider(result)["disks"][0]["type"] in ("pd-ssd", "pd-balanced")
         assert all(key.startswith("gpunodes/") for key in result["metadata"]["annotations"])
+
+
+def test_label_values_stay_as_they_were_typed(offline):
+    (offline.folder / "p.yaml").write_text("extends: g2-standard-4\nlabels: {rack: 010, country: no, v: 24.10}")
+    labels = clone(offline, profile="p.yaml").json["spec"]["template"]["spec"]["metadata"]["labels"]
+    assert labels == {"rack": "010", "country": "no", "v": "24.10"}

@@ -36,7 +36,7 @@ def nvidia_driver_objects(w):
 
 def mixed_mig(w):
     w.labels |= {"nvidia.com/mig.config": "all-1g.5gb", "nvidia.com/mig.config.state": "success"}
-    w.gpus(0)
+    w.gpus(0, capacity=1)  # the kubelet forgets the old resource only after five minutes
     w.gpus(7, name="nvidia.com/mig-1g.5gb")
 
 
@@ -46,10 +46,7 @@ def time_slicing(w):
 
 
 def dra(w):
-    w.unclaimed()
-    w.drop("ClusterPolicy")
-    w.add("GPUCluster", "gpu-cluster")
-    w.add("ResourceSlice", "s", spec={"driver": "gpu.nvidia.com", "nodeName": w.name, "devices": [{"name": "gpu-0"}]})
+    w.dra()
 
 
 def vm_passthrough(w):
@@ -128,6 +125,19 @@ def driver_rebuilding_after_a_reboot(w):
     w.unready("nvidia-driver", "nvidia-driver-ctr", restartCount=7, lastState=last)
 
 
+def rebuilding_slowly_after_many_reboots(w):
+    w.node["status"]["conditions"] = [condition("Ready", age=600)]
+    w.unready("nvidia-driver", "nvidia-driver-ctr", restartCount=7, lastState={"terminated": {"exitCode": 137}})
+
+
+def a_pod_is_being_replaced(w):
+    w.one("Pod", "nvidia-driver")["metadata"]["deletionTimestamp"] = ago(2)
+
+
+def a_pod_has_just_gone(w):
+    w.drop("Pod", "nvidia-operator-validator")
+
+
 def crashes_from_before_the_toolkit(w):
     w.one("Pod", "nvidia-container-toolkit")["status"]["conditions"] = [condition("Ready", age=30)]
     w.crash("nvidia-device-plugin", "nvidia-device-plugin", "Incompatible strategy detected", finished=60)
@@ -163,6 +173,9 @@ def another_catalog_is_unhealthy(w):
         requeue_events,
         joining_taints,
         driver_rebuilding_after_a_reboot,
+        rebuilding_slowly_after_many_reboots,
+        a_pod_is_being_replaced,
+        a_pod_has_just_gone,
         crashes_from_before_the_toolkit,
         runtime_not_configured_yet,
         tolerated_in_the_spec_but_not_yet_in_the_daemon_sets,

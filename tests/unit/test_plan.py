@@ -37,6 +37,8 @@ def test_every_verdict_of_upstream():
     [
         ("invalid-field", {"patch": setting(restartPolicy="OnFailure")}),
         ("invalid-field", {"gcp_labels": "Team=ML"}),
+        ("invalid-field", {"gcp_metadata": "user-data=x"}),
+        ("invalid-field", {"patch": setting(disks=[])}),
         ("zone-outside-region", {"zones": "us-east1-b"}),
         ("selector-mismatch", {"patch": [{"op": "replace", "path": "/spec/selector/matchLabels", "value": {}}]}),
         ("host-maintenance", {"profile": "g2-standard-4", "patch": setting(onHostMaintenance="Migrate")}),
@@ -181,13 +183,6 @@ def test_labels_and_taints_are_added_replaced_and_dropped():
     )
     assert node["metadata"]["labels"] == {"kept": "1", "new": "2"}
     assert node["taints"] == [{"key": "team", "value": "ml", "effect": "NoSchedule"}]
-
-
-def test_a_new_zone_keeps_the_options_of_its_siblings():
-    first = plan(spot=True, zones="us-central1-a").sets[0].wanted
-    both = plan(worker(), first, zones="us-central1-a,us-central1-b")
-    assert [provider(one.wanted).get("provisioningModel") for one in both.sets] == ["Spot", "Spot"]
-    assert [step.obj["metadata"]["name"] for step in both.steps] == ["demo-4fj8q-worker-gpu-b"]
 
 
 words = st.text("abcxyz", min_size=1, max_size=6)

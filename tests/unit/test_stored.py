@@ -1,4 +1,4 @@
-"""What users have stored keeps opening. The files in tests/stored/ were written by release 0.1.0: never regenerate them."""
+"""What users have stored keeps opening. Release 0.1.0 wrote the files in tests/stored/: never regenerate them."""
 
 import json
 from datetime import UTC, datetime

@@ -61,7 +61,7 @@ class Cluster:
                 if error.status == 410 and token:  # the pages have expired
                     items, token = [], ""
                     continue
-                if error.status == 404:
+                if error.status == 404 and source.kind.group not in ("", "apps"):  # every cluster has those
                     return Listing([], absent=True), ""
                 return Listing([], problem=str(error), lasting=not error.passing and error.status != 410), ""
             items += page["items"]

@@ -51,7 +51,7 @@ def _common(row: Obj) -> list[object]:
     return [
         row["name"],
         f"{row['gpus']} x {row['gpu']}",
-        *(row[key] and dollars(row[key]) for key in ("hourly", "hourlySpot")),
+        *(dollars(row[key]) for key in ("hourly", "hourlySpot")),
     ]
 
 

@@ -115,9 +115,9 @@ class Relay:
         for watch in list(self._watches):
             watch.cut()
 
-    def stall_watches(self):
+    def stall_watches(self, plural=""):
         for watch in list(self._watches):
-            watch.stalled = True
+            watch.stalled |= f"{plural}?" in watch.request.path
 
     def expire_watches(self):
         for watch in list(self._watches):
