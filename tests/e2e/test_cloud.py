@@ -70,8 +70,9 @@ def test_verify_gives_googles_reason_or_says_where_to_look(lab, cli):
 
 def test_a_vm_that_never_joins_has_its_serial_console_quoted(lab, cli):
     lab.faults.never_joins = True
-    result = cli(*ADD, "--timeout", "20s", code=1).err
-    assert "node-never-joined" in result and "Ignition" in result
+    result = cli(*ADD, "--timeout", "12s", code=1).err
+    # Ignition keeps trying, so this may heal and is waited for.
+    assert "Timed out" in result and "ignition[812]: GET error" in result
 
 
 def test_without_google_the_command_goes_on_unless_it_is_required(lab, cli):

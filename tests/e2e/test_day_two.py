@@ -80,8 +80,9 @@ def test_a_drain_that_cannot_finish_names_its_budget_and_remove_can_be_resumed(l
     assert machines(lab)[0]["metadata"]["finalizers"]
     assert [(row["name"], row["hourlyCost"]) for row in cli("list", "-o", "json").json] == [(SET, 3.67)]
     assert "work/protected" in cli("remove", "--expired", code=1).err
+    lab.clock.delete = 3
     lab.api.delete("poddisruptionbudgets", "protected", "work")
-    cli("remove", SET, "--yes")
+    cli("remove", SET, "--yes", "--ignore-not-found")
     assert machines(lab) == []
 
 

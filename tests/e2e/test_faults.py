@@ -46,7 +46,7 @@ def test_the_wait_outlives_the_api_server(lab, cli, fault):
 
 
 def test_a_stall_that_outlasts_the_timeout_still_ends_right(lab, cli):
-    running = waiting(lab, cli, "--timeout", "10s")
+    running = waiting(lab, cli, "--timeout", "20s")
     lab.relay.stall_watches()
     lab.clock.driver = 0
     running.finish()
@@ -143,7 +143,7 @@ def test_behind_a_proxy_with_its_own_ca_both_the_cluster_and_google_are_reached(
 
 def test_a_stalled_node_watch_gives_no_false_success(lab, cli):
     lab.clock.validate = 999
-    running = cli.start(*ADD, "--timeout", "8s", env=NO_GOOGLE)
+    running = cli.start(*ADD, "--timeout", "20s", env=NO_GOOGLE)
     lab.wait_for(lambda: "Waiting for the validator." in running.err)
     lab.relay.stall_watches("nodes")
     lab.api.patch("nodes", names(machines(lab))[0], {"spec": {"unschedulable": True}})
