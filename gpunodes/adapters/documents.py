@@ -1,9 +1,14 @@
-"""Reading YAML and JSON as `oc` does, within limits."""
+"""Reading YAML and JSON as `oc` does, within limits.
+
+libyaml decodes and parses; the values are built here from its events. PyYAML's own builder has no limits, lets a
+key appear twice, reads 1:4 as 64, and needs thirty times a must-gather's size in memory.
+"""
 
 import io
+import json
 import re
 import sys
-from collections.abc import Hashable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,74 +20,125 @@ from gpunodes.core.text import one_line
 MEBIBYTE = 2**20
 SIZE_LIMIT = 4 * MEBIBYTE
 DEPTH_LIMIT = 64
-_TEXT_KEYS = re.compile(r"(gcp[-_]?)?(labels?|taints?)|gcp[-_]?metadata", re.IGNORECASE)
-_TAG = "tag:yaml.org,2002:"
-
-
-def _refusal(problem: str, where: Any) -> yaml.MarkedYAMLError:
-    return yaml.MarkedYAMLError(problem=problem, problem_mark=where.start_mark)
-
-
-class _Loader(yaml.CSafeLoader):
-    """Only JSON's types, text for every key, and no key twice."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if not isinstance(key, yaml.ScalarNode) or (key.value in seen and key.tag != f"{_TAG}merge"):
-                problem = (
-                    f"the key {key.value!r} appears twice" if isinstance(key, yaml.ScalarNode) else "a key must be text"
-                )
-                raise _refusal(problem, key)
-            seen.add(key.value)
-        self.flatten_mapping(node)
-        return {key.value: self.construct_object(value, deep) for key, value in node.value}
-
-
-# PyYAML reads 1:4 as the number 64 and 2027-01-01 as a date. Go's parser keeps both as text.
-_PLAIN_NUMBER = {
-    "int": re.compile(r"[-+]?(0[0-7]{0,21}|[1-9][0-9_]{0,25}|0x[0-9a-fA-F]{1,16})$"),
-    "float": re.compile(r"[-+]?([0-9]{1,25}\.[0-9]{0,25}|\.[0-9]{1,25})([eE][-+]?[0-9]{1,2})?$"),
+_WORDS = {
+    spelling: value
+    for value, words in ((None, ("", "~", "null")), (True, ("true", "yes", "on")), (False, ("false", "no", "off")))
+    for word in words
+    for spelling in (word, word.title(), word.upper())
 }
-_Loader.yaml_implicit_resolvers = {
-    first: [
-        (tag, _PLAIN_NUMBER.get(tag.removeprefix(_TAG), pattern))
-        for tag, pattern in resolvers
-        if not tag.endswith(("timestamp", "value"))
-    ]
-    for first, resolvers in yaml.CSafeLoader.yaml_implicit_resolvers.items()
-}
-_Loader.yaml_constructors = {
-    tag: constructor
-    for tag, constructor in yaml.CSafeLoader.yaml_constructors.items()
-    if tag is None or tag.removeprefix(_TAG) in ("null", "bool", "int", "float", "str", "seq", "map")
-}
+_NUMBER = re.compile(r"[-+]?(?:(0[0-7]{1,21})|(0|[1-9][0-9]{0,25})|([0-9]{0,25}\.[0-9]{1,25}(?:[eE][-+]?[0-9]{1,2})?))")
+_TAGS = (None, "!", *(f"tag:yaml.org,2002:{name}" for name in ("str", "binary", "map", "seq")))
 
 
-class _ProfileLoader(_Loader):
-    """Labels, taints and metadata are text, so `010` and `no` stay as they were typed."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        for key, value in node.value:
-            if _TEXT_KEYS.fullmatch(str(key.value)):
-                _keep_as_text(value)
-        return super().construct_mapping(node, deep)
+class _Refused(Exception):
+    pass
 
 
-def _keep_as_text(node: yaml.Node) -> None:
-    if isinstance(node, yaml.ScalarNode):
-        node.tag = node.tag if node.tag == f"{_TAG}null" else f"{_TAG}str"
-        return
-    for child in node.value:
-        _keep_as_text(child[1] if isinstance(node, yaml.MappingNode) else child)
+@dataclass(slots=True)
+class _Open:
+    """A list or mapping that is being filled."""
+
+    value: Any
+    anchor: str | None = None
+    as_text: bool = False
+    size_before: int = 0
+    depth: int = 0  # of the deepest thing in it
+    key: str | None = None  # whose value comes next
+    merged: list[Any] = field(default_factory=list)
+
+    @property
+    def wants_key(self) -> bool:
+        return self.key is None and type(self.value) is dict
+
+    def take(self, value: Any) -> None:
+        if self.wants_key:
+            if not isinstance(value, str) or value in self.value:
+                raise _Refused(f"the key {value!r} appears twice" if isinstance(value, str) else "a key must be text")
+            self.key = sys.intern(value)
+            return
+        if self.key is None:
+            self.value.append(value)
+        elif self.key == "<<":
+            self.merged += value if isinstance(value, list) else [value]
+        else:
+            self.value[self.key] = value
+        self.key = None
+
+    def close(self) -> Any:
+        for other in self.merged:
+            if not isinstance(other, dict):
+                raise _Refused("<< merges only mappings")
+            self.value = other | self.value
+        return self.value
+
+
+class _Builder:
+    def __init__(self, limit: int, text_keys: re.Pattern[str] | None) -> None:
+        self._documents: list[Any] = []
+        self._limit, self._text_keys = limit, text_keys
+        self._open = [_Open(self._documents)]
+        self._anchors: dict[str, tuple[Any, int, int]] = {}  # value, size and depth
+        self._size = 0  # with aliases expanded
+
+    def feed(self, event: Any) -> None:
+        parent = self._open[-1]
+        if getattr(event, "tag", None) not in _TAGS:
+            raise _Refused(f"the tag {event.tag} is not supported")
+        as_text = parent.as_text or bool(self._text_keys and self._text_keys.fullmatch(parent.key or ""))
+        if isinstance(event, yaml.ScalarEvent):
+            value = _scalar(event.value, as_text) if event.implicit[0] and not parent.wants_key else event.value
+            self._size += len(event.value) + 1
+            self._add(value, event.anchor, len(event.value) + 1, 0)
+        elif isinstance(event, yaml.CollectionStartEvent):
+            self._check(depth=1)
+            empty: Any = {} if isinstance(event, yaml.MappingStartEvent) else []
+            self._open.append(_Open(empty, event.anchor, as_text, self._size))
+            self._size += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            self._open.pop()
+            self._add(parent.close(), parent.anchor, self._size - parent.size_before, parent.depth + 1)
+        elif isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise _Refused(f"the alias *{event.anchor} has no anchor that is complete before it")
+            value, size, depth = self._anchors[event.anchor]
+            self._size += size
+            self._check(depth)
+            self._add(value, None, size, depth)
+
+    def documents(self) -> list[Any]:
+        documents = [document for document in self._documents if document is not None]
+        # Each alias becomes a copy, or changing one place would change the other.
+        return json.loads(json.dumps(documents)) if self._anchors else documents
+
+    def _add(self, value: Any, anchor: str | None, size: int, depth: int) -> None:
+        if anchor:
+            self._anchors[anchor] = (value, size, depth)
+        parent = self._open[-1]
+        parent.depth = max(parent.depth, depth)
+        parent.take(value)
+
+    def _check(self, depth: int) -> None:
+        if len(self._open) - 1 + depth > DEPTH_LIMIT:
+            raise _Refused(f"nested deeper than the limit of {DEPTH_LIMIT} levels")
+        if self._anchors and self._size > self._limit:
+            raise _Refused(f"aliases expand past the limit of {self._limit // MEBIBYTE} MiB")
+
+
+def _scalar(text: str, as_text: bool) -> Any:
+    """The value of an unquoted scalar."""
+    if text in _WORDS:
+        return text if as_text and _WORDS[text] is not None else _WORDS[text]
+    if as_text or not (number := _NUMBER.fullmatch(text)):
+        return text
+    return int(text, 8) if number[1] else int(text) if number[2] else float(text)
 
 
 def label_of(path: str | Path) -> str:
     return "standard input" if path == "-" else str(path)
 
 
-def read_documents(path: str | Path, limit: int = SIZE_LIMIT, profile: bool = False) -> list[Any]:
-    """The file's non-empty documents. "-" is standard input."""
+def read_documents(path: str | Path, limit: int = SIZE_LIMIT, text_keys: re.Pattern[str] | None = None) -> list[Any]:
+    """The file's non-empty documents. "-" is standard input. Under `text_keys`, 010 and no stay as they were typed."""
     label = label_of(path)
     try:
         with sys.stdin.buffer if path == "-" else Path(path).open("rb") as file:
@@ -91,49 +147,22 @@ def read_documents(path: str | Path, limit: int = SIZE_LIMIT, profile: bool = Fa
         raise BadInput(f"Cannot read {label}: {getattr(error, 'strerror', error)}.") from None
     if len(data) > limit:
         raise BadInput(f"{label} is larger than the limit of {limit // MEBIBYTE} MiB.")
+    builder = _Builder(limit, text_keys)
     try:
-        _check_growth(data, limit)
         # From a stream, an error gives its place without quoting the line, which may hold a token.
-        return [
-            document
-            for document in yaml.load_all(io.BytesIO(data), _ProfileLoader if profile else _Loader)
-            if document is not None
-        ]
+        for event in yaml.parse(io.BytesIO(data), yaml.CSafeLoader):
+            builder.feed(event)
+    except _Refused as error:
+        raise _at(label, event.start_mark, str(error)) from None
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark
-        place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        raise BadInput(f"{label}{place}: {one_line(error.problem or 'not valid YAML', 200)}.") from None
+        problem = error.problem or "not valid YAML"
+        hint = " (a tab, or a Markdown fence?)" if "cannot start any token" in problem else ""
+        raise _at(label, error.problem_mark, problem + hint) from None
     except yaml.reader.ReaderError as error:
-        raise BadInput(
-            f"{label}, byte {error.position}: not text in UTF-8, or in UTF-16 with a byte order mark."
-        ) from None
-    except (ValueError, KeyError, TypeError):
-        raise BadInput(f"{label}: a value does not fit its !!tag.") from None
+        problem = "not text in UTF-8, or in UTF-16 with a byte order mark"
+        raise BadInput(f"{label}, byte {error.position}: {problem}.") from None
+    return builder.documents()
 
 
-def _check_growth(data: bytes, limit: int) -> None:
-    """Measures the document as its aliases would expand it, before anything is built."""
-    anchors: dict[str | None, tuple[int, int]] = {}  # size and depth
-    open_nodes: list[tuple[str | None, int]] = []
-    deepest, size = [0], 0  # for the document and each open node, the deepest level seen in it
-    for event in yaml.parse(io.BytesIO(data), yaml.CSafeLoader):
-        if isinstance(event, yaml.ScalarEvent):
-            anchors[event.anchor] = (len(event.value) + 1, 0)
-            size += len(event.value) + 1
-        elif isinstance(event, yaml.CollectionStartEvent):
-            open_nodes.append((event.anchor, size))
-            deepest.append(len(open_nodes))
-            anchors[event.anchor] = (limit * 2, 0)  # an alias to a node from inside it has no end
-            size += 1
-        elif isinstance(event, yaml.CollectionEndEvent):
-            (anchor, started), reached = open_nodes.pop(), deepest.pop()
-            anchors[anchor] = (size - started, reached - len(open_nodes))
-            deepest[-1] = max(deepest[-1], reached)
-        elif isinstance(event, yaml.AliasEvent):
-            more, depth = anchors.get(event.anchor, (0, 0))
-            size += more
-            deepest[-1] = max(deepest[-1], len(open_nodes) + depth)
-            if size > limit:
-                raise _refusal(f"aliases expand past the limit of {limit // MEBIBYTE} MiB", event)
-        if deepest[-1] > DEPTH_LIMIT:
-            raise _refusal(f"nested deeper than the limit of {DEPTH_LIMIT} levels", event)
+def _at(label: str, mark: Any, problem: str) -> BadInput:
+    return BadInput(f"{label}, line {mark.line + 1}, column {mark.column + 1}: {one_line(problem, 200)}.")

@@ -15,6 +15,7 @@ from gpunodes.plan.profile import Profile, parse_profile
 from gpunodes.rules.shape import require_shape
 
 EXTENDS_LIMIT = 16
+_TEXT_KEYS = re.compile(r"(gcp[-_]?)?(labels?|taints?)|gcp[-_]?metadata", re.IGNORECASE)
 _PLACEHOLDER = re.compile(r"\$\{[^}]{1,100}\}|\$[A-Z_]{2,}|<[A-Za-z][\w .-]{0,60}>|\{\{[^}]{1,100}\}\}")
 _FREE_TEXT = re.compile("gcp[-_]?metadata|annotations", re.IGNORECASE)  # start-up scripts have variables of their own
 
@@ -37,7 +38,7 @@ def load_profile(reference: str, catalogue: Catalogue) -> tuple[str, Profile]:
         if len(chain) == EXTENDS_LIMIT:
             raise BadInput(f"{path}: extends goes through more than the limit of {EXTENDS_LIMIT} files.")
         chain.append(path)
-        documents = read_documents(path, profile=True)
+        documents = read_documents(path, text_keys=_TEXT_KEYS)
         if len(documents) != 1:
             raise BadInput(f"{path} {'is empty' if not documents else 'has several documents; a profile is one'}.")
         _refuse_placeholders(documents[0], str(path))

@@ -7,7 +7,16 @@ from benchmarks import reading, waiting
 from lab import Lab
 from support.cli import BIN
 
-ALL = [reading.start_up, reading.verify, reading.diff, reading.bundles, waiting.add, waiting.fatal, waiting.hundred]
+ALL = [
+    reading.start_up,
+    reading.verify,
+    reading.diff,
+    reading.bundles,
+    reading.must_gather,
+    waiting.add,
+    waiting.fatal,
+    waiting.hundred,
+]
 
 by_name = {one.__name__: one for one in ALL}
 if unknown := set(sys.argv[1:]) - by_name.keys():

@@ -2,10 +2,14 @@
 
 import json
 import tempfile
+from collections import defaultdict
 from datetime import UTC, datetime
 from pathlib import Path
 
-from benchmarks.measure import in_turns, peak_megabytes, report
+from benchmarks.measure import in_turns, peak_megabytes, report, run
+from gpunodes.adapters.slim import slim
+from gpunodes.cli.serialise import to_yaml
+from gpunodes.core.sources import VERIFY_KINDS
 from lab import fleet
 from support.cli import EXAMPLES
 
@@ -80,11 +84,30 @@ def bundles(lab, env, slow):
                 report(title, seconds=seconds, MB=round(peak_megabytes(command, env)))
 
 
+def must_gather(lab, env, slow):
+    for nodes in (50, 500):
+        with tempfile.TemporaryDirectory() as folder:
+            megabytes = write_must_gather(Path(folder), nodes)
+            command = f"gpunodes verify --from-dir {folder}"
+            title = f"verify --from-dir, {megabytes} MB of YAML, {nodes} nodes"
+            report(title, seconds=run(command, env), MB=round(peak_megabytes(command, env)))
+
+
+def write_must_gather(folder, nodes):
+    files = defaultdict(list)
+    kinds = {kind.name: kind for kind in VERIFY_KINDS}
+    for obj in fleet.objects(nodes):
+        if kind := kinds.get(obj["kind"]):
+            top = f"namespaces/{obj['metadata']['namespace']}" if kind.namespaced else "cluster-scoped-resources"
+            files[folder / top / (kind.group or "core") / f"{kind.plural}.yaml"].append(obj)
+    for path, items in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(to_yaml({"kind": "List", "items": items}))
+    return sum(path.stat().st_size for path in files) // 10**6
+
+
 def write_bundle(folder, nodes, broken):
     """An index as `gather` writes it, for more nodes than the lab can hold."""
-    from gpunodes.adapters.slim import slim
-    from gpunodes.core.sources import VERIFY_KINDS
-
     by_name = {kind.name: (kind, []) for kind in VERIFY_KINDS}
     answers = {}
     for obj in fleet.objects(nodes, broken):

@@ -114,7 +114,7 @@ DEEP_BY_ALIAS = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}]\n" for n in 
         ("--from-file", SOURCE.replace("- autoDelete", "  autoDelete"), "disks must be a list"),
         ("--from-file", OTHER_KIND, "only ConfigMap"),
         ("--from-file", "a: [", "line 2"),
-        ("--from-file", "a: &a [*a]", "aliases expand"),
+        ("--from-file", "a: &a [*a]", "no anchor"),
         ("--from-file", "a: !!python/object:os.system x", "line 1"),
         ("--from-file", BOMB, "aliases expand"),
         ("--from-file", DEEP_BY_ALIAS, "nested deeper"),
@@ -181,3 +181,17 @@ def test_label_values_stay_as_they_were_typed(offline):
     (offline.folder / "p.yaml").write_text("extends: g2-standard-4\nlabels: {rack: 010, country: no, v: 24.10}")
     labels = clone(offline, profile="p.yaml").json["spec"]["template"]["spec"]["metadata"]["labels"]
     assert labels == {"rack": "010", "country": "no", "v": "24.10"}
+
+
+def test_an_anchor_and_its_merge_do_not_change_together(offline):
+    disks = "- &disk\n              autoDelete: true"
+    text = SOURCE.replace("- autoDelete: true", disks).replace(
+        "          networkInterfaces:",
+        "            - *disk\n            - {<<: *disk, boot: false}\n          networkInterfaces:",
+    )
+    result = offline("diff", "--from-file", "-", "--disk-size", "300", "-o", "json", stdin=text.encode()).json
+    assert [(disk["sizeGb"], disk["boot"]) for disk in provider(result)["disks"]] == [
+        (300, True),
+        (128, True),
+        (128, False),
+    ]
