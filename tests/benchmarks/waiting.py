@@ -19,14 +19,21 @@ CLOCK = {"provision": 2, "boot": 4, "install": 4, "nfd": 1, "driver": 3, "valida
 
 def lag(script, env, since, code=0):
     seconds = run(script, env, code)
-    return seconds, time.time() - since()
+    ended = time.time()
+    return seconds, ended - since()
+
+
+def last_usable(lab, nodes):
+    """The lab notes when each node became usable only on its next pass, which may come after the command ends."""
+    lab.wait_for(lambda: len(lab.usable_at) == nodes)
+    return max(lab.usable_at.values())
 
 
 def add(lab, env, slow):
     def from_bare(script):
         lab.reset(operators=False)
         lab.clock.set(**CLOCK)
-        return lag(script, slow, lambda: max(lab.usable_at.values()))
+        return lag(script, slow, lambda: last_usable(lab, 2))
 
     rounds = [(*from_bare(f"{COMMAND} --replicas 2"), from_bare(IN_SERIES)[0]) for _ in range(3)]
     ours, lags, serial = zip(*rounds, strict=True)
@@ -38,7 +45,7 @@ def add(lab, env, slow):
     )
     report(
         "scale 2 to 3",
-        lag=lag(f"gpunodes scale {SET} --replicas 3 --yes", slow, lambda: max(lab.usable_at.values()))[1],
+        lag=lag(f"gpunodes scale {SET} --replicas 3 --yes", slow, lambda: last_usable(lab, 3))[1],
     )
     report("verify --smoke-test, 3 nodes", seconds=run("gpunodes verify --smoke-test", slow))
     report("remove, 3 nodes", seconds=run(f"gpunodes remove {SET} --yes", slow))
@@ -60,9 +67,11 @@ def fatal(lab, env, slow):
 
 
 def hundred(lab, env, slow):
-    lab.reset()
-    seconds, late = lag(f"{COMMAND} --replicas 100", slow, lambda: max(lab.usable_at.values()))
-    report("add --replicas 100", seconds=seconds, lag=late)
+    lags = []
+    for _ in range(3):
+        lab.reset()
+        lags.append(lag(f"{COMMAND} --replicas 100", slow, lambda: last_usable(lab, 100))[1])
+    report("add --replicas 100", worst_lag=max(lags))
 
     lab.reset()
     lab.clock.driver = 999
