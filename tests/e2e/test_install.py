@@ -22,7 +22,7 @@ def state(lab):
 def test_a_bare_cluster_gets_two_validated_nodes_however_often_add_is_killed(lab, cli):
     assert "+++ clusterpolicy/" in unchanged(lab, lambda: cli(*DIFF, env=NO_GOOGLE)).out
     assert "2 GPUs usable on 2 nodes" in cli(*TAINTED, env=NO_GOOGLE).out
-    assert len(lab.usable_at) == 2
+    lab.wait_for(lambda: len(lab.usable_at) == 2)
     tolerations = policy(lab)["spec"]["daemonsets"]["tolerations"]
     assert tolerations == [DEFAULT_TOLERATION, {"key": "team", "operator": "Exists", "effect": "NoSchedule"}]
     expected, writes = state(lab), len(lab.relay.writes)

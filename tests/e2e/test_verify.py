@@ -36,7 +36,7 @@ def test_wait_waits_for_a_set_that_does_not_exist_yet(lab, cli):
     lab.wait_for(lambda: "fewer than the 2" in running.err)
     lab.api.patch("machinesets", "later", {"spec": {"replicas": 2}})
     assert "2 GPUs usable" in running.finish().out
-    wide = cli("verify", "-o", "wide", "--node", next(iter(lab.usable_at))).out
+    wide = cli("verify", "-o", "wide", "--node", lab.wait_for(lambda: list(lab.usable_at))[0]).out
     assert "1 node" in wide and "TOOLKIT TAG" in wide and "pci-10de.present" in wide and "missing" not in wide
 
 
@@ -85,7 +85,7 @@ def test_the_smoke_test_passes_fails_or_skips_and_always_cleans_up(lab, cli):
     assert codes(smoke(1)) == ["smoke-test-failed"]
     refused = cli("verify", "--smoke-test", "-o", "json", "--kubeconfig", lab.kubeconfig_for(RULES), code=3)
     assert "cannot create" in refused.json["findings"][0]["evidence"]
-    lab.run_pod("training", next(iter(lab.usable_at)), gpus=1)
+    lab.run_pod("training", lab.wait_for(lambda: list(lab.usable_at))[0], gpus=1)
     assert codes(smoke(0)) == ["smoke-test-skipped"]
 
 
