@@ -7,12 +7,17 @@ from gpunodes.cli.console import Line
 from gpunodes.cli.serialise import to_yaml
 from gpunodes.core import sources
 from gpunodes.core.catalogue import provisioning
-from gpunodes.core.machines import boot_disk, disk_type, phase_of, provider_spec, replicas_of, zone_of
-from gpunodes.core.objects import dig_map, dig_text, name_of
+from gpunodes.core.machines import boot_disk, disk_type, phase_of, provider_spec, replicas_of, shielded, zone_of
+from gpunodes.core.objects import dig_map, name_of
 from gpunodes.core.text import count, dollars
 from gpunodes.plan.compare import declared
 from gpunodes.plan.steps import Plan, SetPlan, Step
 
+_SHIELDED_TITLES = {
+    "secureBoot": "Secure Boot",
+    "virtualizedTrustedPlatformModule": "vTPM",
+    "integrityMonitoring": "integrity monitoring",
+}
 _DIFF_COLOURS = {"---": "bold", "+++": "bold", "@@": "cyan", "-": "red", "+": "green"}
 
 
@@ -75,16 +80,10 @@ def _set_lines(one: SetPlan) -> Iterator[Line]:
         f"MachineSet {one.name}: {size}, {spec['machineType']}{gpus}, {provisioning(spec)}, in {zone_of(one.wanted)}",
         "bold",
     )
-    disk, shielded = boot_disk(spec), dig_map(spec, "shieldedInstanceConfig")
+    disk = boot_disk(spec)
     key = dig_map(disk, "encryptionKey", "kmsKey")
-    switches = (
-        ("Secure Boot", "secureBoot", "Disabled"),
-        ("vTPM", "virtualizedTrustedPlatformModule", "Enabled"),
-        ("integrity monitoring", "integrityMonitoring", "Enabled"),
-    )
     states = ", ".join(
-        f"{title} {'on' if (dig_text(shielded, field) or default) == 'Enabled' else 'off'}"
-        for title, field, default in switches
+        f"{_SHIELDED_TITLES[field]} {'on' if value == 'Enabled' else 'off'}" for field, value in shielded(spec).items()
     )
     encryption = f"KMS key {key.get('keyRing')}/{key.get('name')}" if key else "Google-managed key"
     yield f"  {disk.get('sizeGb') or '?'} GB {disk_type(disk)}, {encryption}; {states}"

@@ -75,8 +75,18 @@ def disk_type(disk: Obj) -> str:
     return dig_text(disk, "type") or "pd-standard"
 
 
+def shielded(spec: Obj) -> dict[str, str]:
+    """The Shielded VM settings in force, with Google's defaults for those that are left out."""
+    defaults = {
+        "secureBoot": "Disabled",
+        "virtualizedTrustedPlatformModule": "Enabled",
+        "integrityMonitoring": "Enabled",
+    }
+    return {key: dig_text(spec, "shieldedInstanceConfig", key) or default for key, default in defaults.items()}
+
+
 def secure_boot(spec: Obj) -> bool:
-    return dig_text(spec, "shieldedInstanceConfig", "secureBoot") == "Enabled"
+    return shielded(spec)["secureBoot"] == "Enabled"
 
 
 def replicas_of(machine_set: Obj) -> int:

@@ -45,7 +45,7 @@ def is_amd(view: View, node: Obj) -> bool:
 
 def amd_trouble(view: View, target: Target) -> Finding | None:
     view.expect(sources.DEVICE_CONFIGS, sources.MODULES, sources.NODE_MODULES, sources.DAEMON_SETS)
-    usable = bool(gpu_count(view, target))
+    usable = bool(gpu_count(view, target.node))
     configs = view.need(sources.DEVICE_CONFIGS)
     default_selector = {_AMD_LABELS[0]: "true"}
     config = next(

@@ -86,7 +86,7 @@ def _judge_node(view: View, target: Target, scope: Scope) -> NodeReport:
 
     trouble = _attempt(walk, "operator" if target.node else "machine")
     reached = scope.until if STAGES.index(scope.until) < STAGES.index("validator") else "validator"
-    return NodeReport(target, trouble, gpu_count(view, target), reached)
+    return NodeReport(target, trouble, gpu_count(view, target.node), reached)
 
 
 def operator_findings(view: View, scope: Scope) -> list[Finding]:

@@ -6,7 +6,7 @@ from datetime import datetime
 from gpunodes.core import sources
 from gpunodes.core.findings import Finding, finding
 from gpunodes.core.machines import gpus_of, node_labels, provider_spec
-from gpunodes.core.objects import Obj, dig_list, dig_map, dig_text, quantity
+from gpunodes.core.objects import Obj, dig_list, dig_map, dig_text, name_of, quantity
 from gpunodes.core.snapshot import View
 from gpunodes.core.text import count
 from gpunodes.health import patience
@@ -54,15 +54,21 @@ def dra_devices(view: View, node_name: str) -> int:
     )
 
 
-def gpu_count(view: View, target: Target) -> int:
-    if not target.node:
+def gpu_count(view: View, node: Obj | None) -> int:
+    if not node:
         return 0
-    return sum(allocatable(target.node).values()) or dra_devices(view, target.name)
+    return sum(allocatable(node).values()) or dra_devices(view, name_of(node))
 
 
 def wanted_label(target: Target, key: str) -> str:
     """Machine API copies the Machine's labels to the node a moment after it joins."""
     return node_labels(target.machine).get(key) or target.labels.get(key, "")
+
+
+def time_slices(config_name: str) -> int | None:
+    """How many pods share a GPU under one of our device plugin configs; None for any other config."""
+    match = re.fullmatch(TIME_SLICE_PREFIX + r"(\d{1,4})", config_name)
+    return int(match[1]) if match else None
 
 
 def mig_profile(target: Target) -> str:
@@ -72,7 +78,7 @@ def mig_profile(target: Target) -> str:
 
 def count_trouble(view: View, target: Target, since: datetime, log: str = "") -> Finding | None:
     """`since` is when the device plugin started; the kubelet reports its devices a little later."""
-    have, offered = gpu_count(view, target), allocatable(target.node)
+    have, offered = gpu_count(view, target.node), allocatable(target.node)
     # After a change of MIG layout or of name, the kubelet keeps the old resource's capacity for five minutes.
     capacities = gpu_resources(dig_map(target.node, "status", "capacity"))
     capacity = sum(number for name, number in capacities.items() if name in offered or not have)
@@ -95,8 +101,8 @@ def _expected(view: View, target: Target) -> tuple[int, bool]:
     each, shared = 1, False
     if profile := mig_profile(target):
         each, shared = hardware.gpu.mig.get(profile.removeprefix("all-"), 1) if hardware.gpu else 1, True
-    if slices := re.fullmatch(TIME_SLICE_PREFIX + r"(\d{1,4})", wanted_label(target, PLUGIN_CONFIG_LABEL)):
-        each, shared = each * int(slices[1]), True
+    if (slices := time_slices(wanted_label(target, PLUGIN_CONFIG_LABEL))) is not None:
+        each, shared = each * slices, True
     elif not profile:
         each = max(quantity(target.labels.get("nvidia.com/gpu.replicas")), 1)
         shared = each > 1

@@ -204,7 +204,7 @@ def _without_policy(view: View, target: Target, scope: Scope) -> Finding | None:
             pod = pod_of(view, operand, target)
             if pod and not is_ready(pod):
                 return diagnose(view, pod, operand.stage, operand.title, changed(target.node))
-    if gpu_count(view, target):
+    if gpu_count(view, target.node):
         return count_trouble(view, target, changed(target.node))
     plugin = standalone_plugin(view)
     needs_nfd = not plugin or "feature.node.kubernetes.io" in str(pod_template(plugin))

@@ -27,6 +27,7 @@ from gpunodes.health.installs import (
     GPU,
     NFD,
     Install,
+    Product,
     cluster_policy,
     find_install,
     install_sources,
@@ -140,9 +141,13 @@ def _with_pod(view: View, install: Install, trouble: Finding | None) -> Finding 
     return trouble
 
 
+def awaiting_olm(product: Product) -> Finding:
+    return finding("starting", f"Waiting for OLM to install {product.title}.", stage="operator")
+
+
 def _missing(view: View, install: Install, code: str, installing: bool) -> Finding:
     if installing:
-        return finding("starting", f"Waiting for OLM to install {install.product.title}.", stage="operator")
+        return awaiting_olm(install.product)
     fix = "Install it with NVIDIA's Helm chart." if view.listing(sources.SUBSCRIPTIONS).absent else ""
     return finding(code, f"There is no install of {install.product.title}.", fix=fix)
 
@@ -151,7 +156,7 @@ def _no_instance(view: View, install: Install, code: str, installing: bool) -> F
     kind = install.product.instances.kind.name
     elsewhere = view.need(install.product.instances)
     if installing:
-        return finding("starting", f"Waiting for OLM to install {install.product.title}.", stage="operator")
+        return awaiting_olm(install.product)
     # Argo CD creates the instance a moment after the operator.
     fresh = view.age(created(install.csv or install.deployment)) < patience.REACTION
     message = f"There is no {kind} for {install.product.title} to act on."

@@ -20,7 +20,7 @@ from gpunodes.core.machines import (
 )
 from gpunodes.core.objects import Obj, annotations_of, dig_list, dotted, gitops_owner, holds, is_deleting, name_of
 from gpunodes.core.snapshot import Unreadable, View
-from gpunodes.health.devices import allocatable, dra_devices, requested
+from gpunodes.health.devices import gpu_count, requested
 from gpunodes.plan.preflight import Cloud, headroom, quota_needs
 from gpunodes.plan.resize import abandoned, is_operand, pods_on
 
@@ -53,11 +53,7 @@ def _row(
     hardware, expiry = view.catalogue.hardware(spec), expiry_of(machine_set)
     limits = autoscale_range(machine_set, view.peek(sources.MACHINE_AUTOSCALERS))
     own_nodes = [nodes[node_name_of(one)] for one in machines if node_name_of(one) in nodes and not is_deleting(one)]
-    offered = [
-        sum(allocatable(node).values()) or dra_devices(view, name_of(node))
-        for node in own_nodes
-        if holds(node, "Ready")
-    ]
+    offered = [gpu_count(view, node) for node in own_nodes if holds(node, "Ready")]
 
     def in_use(machine: Obj) -> int:
         users = (pod for pod in (pods or {}).get(node_name_of(machine), []) if not is_operand(pod))

@@ -1,7 +1,6 @@
 """MIG and time-slicing. Node labels choose them, so they apply to the set's nodes alone."""
 
 import copy
-import re
 from collections.abc import Iterator
 
 import yaml
@@ -12,7 +11,7 @@ from gpunodes.core.findings import Finding, finding
 from gpunodes.core.machines import node_labels
 from gpunodes.core.objects import Obj, dig, dig_list, dig_text, ensure
 from gpunodes.core.snapshot import View
-from gpunodes.health.devices import MIG_LABEL, PLUGIN_CONFIG_LABEL, TIME_SLICE_PREFIX
+from gpunodes.health.devices import MIG_LABEL, PLUGIN_CONFIG_LABEL, TIME_SLICE_PREFIX, time_slices
 from gpunodes.plan.steps import Step, new_object
 
 _CONFIG_MAP = "gpunodes-device-plugin"
@@ -23,8 +22,7 @@ def mig_of(machine_set: Obj) -> str:
 
 
 def slices_of(machine_set: Obj) -> int:
-    match = re.fullmatch(TIME_SLICE_PREFIX + r"(\d{1,4})", node_labels(machine_set).get(PLUGIN_CONFIG_LABEL, ""))
-    return int(match[1]) if match else 0
+    return time_slices(node_labels(machine_set).get(PLUGIN_CONFIG_LABEL, "")) or 0
 
 
 def judge_mig(asked: str | None, hardware: Hardware) -> Iterator[Finding]:

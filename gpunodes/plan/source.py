@@ -6,7 +6,7 @@ from collections.abc import Callable
 from gpunodes.core import sources
 from gpunodes.core.catalogue import Catalogue, family, provisioning
 from gpunodes.core.errors import BadInput
-from gpunodes.core.machines import ROLE_LABEL, boot_disk, is_gpu, node_labels, node_taints, provider_spec
+from gpunodes.core.machines import ROLE_LABEL, boot_disk, is_gpu, node_labels, node_taints, provider_spec, shielded
 from gpunodes.core.objects import Obj, annotations_of, dig, dig_list, dig_text, is_deleting, labels_of, name_of
 from gpunodes.core.snapshot import View
 from gpunodes.core.text import some, suggestion
@@ -16,14 +16,7 @@ _ARM_FAMILY = re.compile(r"[tcn]\da|a4x")
 # Where equally good sources differ in these, picking one would silently decide security or the bill.
 _MUST_AGREE: dict[str, Callable[[Obj], object]] = {
     "encryption key": lambda spec: without_zeros(boot_disk(spec).get("encryptionKey")) or None,
-    "Shielded VM settings": lambda spec: [
-        dig_text(spec, "shieldedInstanceConfig", key) or default
-        for key, default in (
-            ("secureBoot", "Disabled"),
-            ("virtualizedTrustedPlatformModule", "Enabled"),
-            ("integrityMonitoring", "Enabled"),
-        )
-    ],
+    "Shielded VM settings": shielded,
     "Confidential VM setting": lambda spec: spec.get("confidentialCompute") or "Disabled",
     "provisioning model": provisioning,
     "subnet": lambda spec: [

@@ -6,15 +6,12 @@ from gpunodes.plan.request import Request
 from gpunodes.plan.steps import Plan
 from gpunodes.workflows.planning import plan_with_google
 from gpunodes.workflows.reading import settle
-from gpunodes.workflows.writing import dry_run
+from gpunodes.workflows.writing import check_on_server
 
 
 def preview(live: Live, request: Request) -> Plan:
     plan, _ = plan_with_google(live, lambda view, cloud: plan_add(view, request, cloud))
-    plan.overrule(request.options.skip_checks)
-    if not plan.refused:
-        plan.findings += dry_run(live.cluster, plan.steps, writes=False)
-        plan.overrule(request.options.skip_checks)
+    check_on_server(live.cluster, plan, request.options.skip_checks, writes=False)
     return plan
 
 

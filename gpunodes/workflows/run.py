@@ -9,17 +9,18 @@ from gpunodes.adapters.kube.session import ApiError
 from gpunodes.adapters.live import Live
 from gpunodes.core import sources
 from gpunodes.core.errors import Failure
-from gpunodes.core.findings import finding, grouped
+from gpunodes.core.findings import grouped
 from gpunodes.core.machines import set_name_of
 from gpunodes.core.objects import Obj, name_of
 from gpunodes.core.snapshot import View
+from gpunodes.health.operators import awaiting_olm
 from gpunodes.health.report import Report
 from gpunodes.health.shutdown import shutdown
 from gpunodes.plan.install import due, is_overtaken
 from gpunodes.plan.steps import Plan, Step, gitops_refusals
 from gpunodes.workflows.ui import Conduct, Ui
 from gpunodes.workflows.waiting import wait
-from gpunodes.workflows.writing import dry_run, perform
+from gpunodes.workflows.writing import check_on_server, perform
 
 _DONE = {"create": "Created", "change": "Changed", "delete": "Deleted"}
 
@@ -46,10 +47,7 @@ class Run:
 
     def check(self, plan: Plan, skip: list[str]) -> None:
         plan.findings += gitops_refusals(plan.steps)
-        plan.overrule(skip)
-        if not plan.refused:
-            plan.findings += dry_run(self.live.cluster, plan.steps, writes=True)
-            plan.overrule(skip)
+        check_on_server(self.live.cluster, plan, skip, writes=True)
 
     def agree(self, plan: Plan, skip: list[str], recheck: Callable[[], Plan] | None = None) -> None:
         """`recheck` plans again: jobs may have started on the nodes while the user was reading."""
@@ -87,13 +85,12 @@ class Run:
             raise
         if stored:
             self.created.append(replace(step, obj=stored))
-        verb = (
-            "Approved"
-            if step.kind == sources.INSTALL_PLAN
-            else "Found"
-            if step.action == "create" and not stored
-            else _DONE[step.action]
-        )
+        if step.kind == sources.INSTALL_PLAN:
+            verb = "Approved"
+        elif step.action == "create" and not stored:
+            verb = "Found"
+        else:
+            verb = _DONE[step.action]
         self.ui.say(f"{verb} {step.ref}")
 
     def wait(
@@ -106,9 +103,7 @@ class Run:
             unfinished = {
                 step.after for step in self.pending if step.after and (due(view, step) or not is_overtaken(view, step))
             }
-            waits = [
-                finding("starting", f"Waiting for OLM to install {one.title}.", stage="operator") for one in unfinished
-            ]
+            waits = map(awaiting_olm, unfinished)
             return replace(report, findings=grouped(waits) + report.findings) if report.ready else report
 
         def noted(report: Report) -> bool:

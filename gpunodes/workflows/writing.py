@@ -12,12 +12,20 @@ from gpunodes.core.machines import PROFILE, provider_spec
 from gpunodes.core.objects import Obj, annotations_of, dig, gitops_owner, is_deleting
 from gpunodes.health.olm import APPROVAL
 from gpunodes.plan.compare import clashes, declared, merge_patch, missing_from
-from gpunodes.plan.steps import Step
+from gpunodes.plan.steps import Plan, Step
 
 _CONFLICT_TRIES = 8
 
 
-def dry_run(cluster: Cluster, steps: list[Step], writes: bool) -> list[Finding]:
+def check_on_server(cluster: Cluster, plan: Plan, skip: list[str], writes: bool) -> None:
+    """Adds the dry run's findings to a plan that our own checks, less the skipped ones, let through."""
+    plan.overrule(skip)
+    if not plan.refused:
+        plan.findings += _dry_run(cluster, plan.steps, writes)
+        plan.overrule(skip)
+
+
+def _dry_run(cluster: Cluster, steps: list[Step], writes: bool) -> list[Finding]:
     """What the server says to each step. It checks permission even where the namespace or CRD is yet to come."""
     # One Machine speaks for all: there may be hundreds.
     distinct = {(step.action, step.kind, "" if step.kind == sources.MACHINE else step.ref): step for step in steps}
