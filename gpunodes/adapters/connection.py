@@ -18,9 +18,12 @@ if TYPE_CHECKING:
 
 
 class Connection:
+    is_remote = True
+
     def __init__(self, kubeconfig: str | None, context: str | None) -> None:
         self.kubeconfig = kubeconfig
         self.cluster = Cluster(Session(lambda pinned: find_login(kubeconfig, pinned or context)))
+        self.may_end_pods = False  # until a plan is agreed, whatever is read is only a first look
         self._ahead: dict[Query, Future[Listing]] = {}
 
     @property
@@ -43,6 +46,8 @@ class Connection:
 
     def listing(self, query: Query) -> Listing:
         """The result of one list call."""
+        if query.guards_work and self.may_end_pods:
+            query = query._replace(cached=False)
         ahead = self._ahead.pop(query, None)
         return ahead.result() if ahead else self.cluster.listing(query)
 

@@ -29,12 +29,13 @@ class Query(NamedTuple):
     labels: str = ""
     fields: str = ""
     # Served from the API server's cache, which may be a moment behind. Otherwise it would read every pod in the
-    # cluster from etcd, once for each selector. Never for a list that guards someone's work.
+    # cluster from etcd, once for each selector.
     cached: bool = False
-    # Pods on other nodes than these, or than those with GPUs, may be left out. See engine/narrowing.py.
+    guards_work: bool = False  # cached only for a plan: before a pod is ended, nothing older than now will do
+    on_gpu_nodes: bool = False  # pods on other nodes may be left out
+    # Set by engine/narrowing.py alone: the nodes whose lists it has merged, and those that it has the server leave out.
     on_nodes: frozenset[str] = frozenset()
-    on_gpu_nodes: bool = False
-    except_nodes: frozenset[str] = frozenset()  # what the engine makes of those two
+    except_nodes: frozenset[str] = frozenset()
 
     def __str__(self) -> str:
         return self.kind.resource + (f" in {self.namespace}" if self.namespace else "")
@@ -128,9 +129,8 @@ def pods_in(namespace: str) -> Query:
 
 def live_pods_on(node: str = "") -> Query:
     """Pods that still hold their resources: on one node, or on all."""
-    return Query(
-        POD, fields="status.phase!=Succeeded,status.phase!=Failed" + (f",spec.nodeName={node}" if node else "")
-    )
+    fields = "status.phase!=Succeeded,status.phase!=Failed" + (f",spec.nodeName={node}" if node else "")
+    return Query(POD, fields=fields, cached=True)
 
 
 def events_in(namespace: str) -> Query:

@@ -10,12 +10,14 @@ from gpunodes.adapters.threads import parallel, start
 from gpunodes.core.errors import Failure
 from gpunodes.core.queries import NODES, Query
 from gpunodes.core.snapshot import Answer, Listing, Question, Snapshot, View
-from gpunodes.engine.narrowing import can_be_narrowed, narrow
+from gpunodes.engine.narrowing import can_be_narrowed, merge, narrow, split
 
 T = TypeVar("T")
 
 
 class Reader(Protocol):
+    is_remote: bool  # so that fewer requests are worth having
+
     def now(self) -> datetime: ...
     def listing(self, query: Query) -> Listing: ...
     def answer(self, question: Question) -> Any: ...
@@ -43,11 +45,13 @@ def settle(reader: Reader, decide: Callable[[View], T], snapshot: Snapshot | Non
 
 def _fetch(reader: Reader, view: View, snapshot: Snapshot) -> None:
     """Reads all that the view lacked, side by side."""
-    missing, questions = list(view.missing), list(view.questions)
+    missing = merge(view.missing) if reader.is_remote else list(view.missing)
+    questions = list(view.questions)
     calls: list[Callable[[], Any]] = [*_list_calls(reader, missing, snapshot)]
     calls += [partial(reader.answer, question) for question in questions]
     replies = parallel(calls)
-    snapshot.listings.update(zip(missing, replies, strict=False))
+    for query, listing in zip(missing, replies, strict=False):
+        snapshot.listings |= split(query, listing)
     for question, reply in zip(questions, replies[len(missing) :], strict=True):
         snapshot.answers[question] = Answer(reply, view.questions[question])
 

@@ -84,6 +84,7 @@ class Run:
             raise Refused(plan.findings)
         if (plan.steps or plan.restarts) and not self.write_options.yes:
             self.ui.confirm(f"Make these changes on {self.connection.login.server}?")
+        self.connection.may_end_pods = True
         self.followed |= plan.followed
         self.started, self.deadline = self.connection.now(), time.monotonic() + self.write_options.timeout
 

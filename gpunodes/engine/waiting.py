@@ -16,8 +16,8 @@ from gpunodes.adapters.threads import remaining, start
 from gpunodes.core import queries
 from gpunodes.core.objects import name_of
 from gpunodes.core.queries import Query
-from gpunodes.core.snapshot import Answer, Question, Snapshot, View
-from gpunodes.engine.narrowing import can_be_narrowed, narrow
+from gpunodes.core.snapshot import Answer, Listing, Question, Snapshot, View
+from gpunodes.engine.narrowing import can_be_narrowed, merge, narrow, split
 from gpunodes.engine.reading import settle
 from gpunodes.engine.ui import Ui
 from gpunodes.health.report import Report
@@ -34,6 +34,7 @@ class _Mirror:
         self.snapshot = Snapshot(load_catalogue())
         self._connection = connection
         self._followers: dict[Query, Follower] = {}
+        self._followed: set[Query] = set()  # as the view asks for them; one follower may serve many
         self._asking: set[Question] = set()
         self._dirty: set[Query] = set()
         self._woken = threading.Event()
@@ -72,7 +73,7 @@ class _Mirror:
             if follower.failure:
                 raise follower.failure
             if (listing := follower.listing()) is not None:
-                self.snapshot.listings[query] = listing
+                self.snapshot.listings |= split(query, listing)
             if query.kind in _BRING_CRDS:
                 for other in self._followers.values():
                     other.nudge()
@@ -85,6 +86,7 @@ class _Mirror:
         if nodes or not can_be_narrowed(query):
             sent = narrow(query, nodes.items) if nodes else query
             self._followers[query] = Follower(self._connection.cluster, sent, lambda _: self._changed(query))
+            self._followed.update(split(query, Listing([])))
         elif queries.NODES not in self._followers:
             self._follow(queries.NODES)
 
@@ -99,7 +101,7 @@ class _Mirror:
                     self._follow(query)
 
     def _fetch(self, view: View) -> None:
-        for query in view.missing:
+        for query in merge(view.missing - self._followed):
             if query not in self._followers:
                 self._follow(query)
         for question in view.questions.keys() - self._asking:

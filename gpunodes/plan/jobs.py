@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from gpunodes.cluster.gpus import requested
 from gpunodes.cluster.operands import operand_namespace
-from gpunodes.cluster.pods import node_of
 from gpunodes.cluster.upgrades import HELD, UPGRADE_SKIP, UPGRADE_STATE, WITH_CORDON
 from gpunodes.core import queries
 from gpunodes.core.codes import Code
@@ -27,28 +26,15 @@ from gpunodes.core.text import count, some
 from gpunodes.health.report import could_not_read
 
 CORDONED = "gpunodes/cordoned"  # annotation on a Node: the cordon is ours to lift. See docs/formats.md
-# Up to here each node gets a list of its own. An API server that cannot answer from its cache reads every pod in etcd
-# for each list, and a dozen of those at once can run it out of memory.
-_FEW_NODES = 3
 
 Job = tuple[Obj, str]  # a pod, and why ending it would lose work
 
 
-def pods_on(view: View, nodes: list[str], first_look: bool = False) -> dict[str, list[Obj]]:
-    """The pods that have not finished, by node.
-
-    A `first_look`, which the guard will repeat, may come from the server's cache: one reply, however many pods.
-    """
-    if len(nodes) <= _FEW_NODES:
-        query_by_node = {node: queries.live_pods_on(node) for node in nodes}
-    else:
-        query_by_node = dict.fromkeys(
-            nodes, queries.live_pods_on()._replace(on_nodes=frozenset(nodes), cached=first_look)
-        )
-    view.expect(*query_by_node.values())
-    for query in query_by_node.values():
-        view.need(query)
-    return {node: view.index(query, node_of).get(node, []) for node, query in query_by_node.items()}
+def pods_on(view: View, nodes: list[str]) -> dict[str, list[Obj]]:
+    """The pods that have not finished, by node."""
+    lists = {node: queries.live_pods_on(node)._replace(guards_work=True) for node in nodes}
+    view.expect(*lists.values())
+    return {node: view.need(query) for node, query in lists.items()}
 
 
 def is_operand(view: View, pod: Obj) -> bool:
@@ -63,10 +49,10 @@ def uses_gpus(pod: Obj) -> bool:
     return bool(requested(pod) or dig_list(pod, "spec", "resourceClaims"))
 
 
-def jobs_on(view: View, nodes: list[str], gpus_only: bool = False, first_look: bool = False) -> dict[str, list[Job]]:
+def jobs_on(view: View, nodes: list[str], gpus_only: bool = False) -> dict[str, list[Job]]:
     """The jobs on each node. A driver restart ends only those that use GPUs."""
     jobs: dict[str, list[Job]] = {}
-    for node, pods in pods_on(view, nodes, first_look).items():
+    for node, pods in pods_on(view, nodes).items():
         jobs[node] = []
         for pod in pods:
             if why := _why_at_risk(view, pod, gpus_only):
@@ -92,10 +78,10 @@ def spell_jobs(jobs: list[Job]) -> str:
     return f"{count(len(jobs), 'pod')}: {some(names, 6)}"
 
 
-def in_the_way(view: View, nodes: list[str], gpus_only: bool = False, first_look: bool = False) -> list[Finding]:
+def in_the_way(view: View, nodes: list[str], gpus_only: bool = False) -> list[Finding]:
     """The refusal to end the jobs on these nodes, if there are any or they cannot be seen."""
     try:
-        jobs = [job for on_node in jobs_on(view, nodes, gpus_only, first_look).values() for job in on_node]
+        jobs = [job for on_node in jobs_on(view, nodes, gpus_only).values() for job in on_node]
     except Unreadable as error:  # whoever may not see the pods can still stop the bill, with --force
         remedy = Remedy("Add --force to evict whatever runs on the nodes.")
         return [replace(could_not_read(error, Stage.PLAN), remedy=remedy)]

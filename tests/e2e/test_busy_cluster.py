@@ -9,6 +9,7 @@ from gpunodes.core import queries
 from gpunodes.core.codes import Code
 from gpunodes.core.findings import finding
 from gpunodes.core.objects import name_of
+from gpunodes.engine.narrowing import narrow
 from gpunodes.engine.reading import settle
 from gpunodes.engine.waiting import wait
 from gpunodes.health.report import Report
@@ -17,6 +18,16 @@ from lab import fleet, populate
 from lab.baseline import WORK
 
 GPU_NODES = [f"{fleet.MACHINESET}-{number:05}" for number in range(21)]
+
+
+def is_pod_list(request):
+    return "/pods?" in request.path and "status.phase%21%3DFailed" in request.path
+
+
+def pod_lists(lab):
+    """How each list of the nodes' live pods was asked for."""
+    lists = filter(is_pod_list, lab.relay.requests)
+    return ["cached" if "resourceVersion=0" in request.path else "current" for request in lists]
 
 
 def test_one_list_leaves_out_other_nodes_and_misses_nothing(lab, cli):
@@ -34,19 +45,18 @@ def test_one_list_leaves_out_other_nodes_and_misses_nothing(lab, cli):
 
     assert settle(connection, unstarted) == ["rejected", "trainer", "unplaced"]
     live = queries.live_pods_on()._replace(on_nodes=frozenset(GPU_NODES))
-    assert not any(name_of(pod).startswith("shop") for pod in settle(connection, lambda view: view.need(live)))
-
-    def pod_lists():
-        return sum("/pods?" in request.path and "nodeName" in request.path for request in lab.relay.requests)
+    narrowed = narrow(live, lab.api.list("nodes"))
+    assert not any(name_of(pod).startswith("shop") for pod in connection.listing(narrowed).items)
 
     lab.relay.requests.clear()
     assert "trainer" in cli("remove", fleet.MACHINESET, "--yes", code=1).text
-    assert pod_lists() == 1
+    assert pod_lists(lab) == ["cached"]
 
-    # Each list may cost the server a scan of all pods, so a handful of nodes share one too.
+    # Each list may cost the server a scan of all pods, so a handful of nodes share one too, whoever asks for each.
     lab.relay.requests.clear()
-    assert settle(connection, lambda view: jobs_on(view, GPU_NODES[-4:]))[GPU_NODES[-1]]
-    assert pod_lists() == 1
+    each_alone = settle(connection, lambda view: [jobs_on(view, [node])[node] for node in GPU_NODES[-4:]])
+    assert list(map(len, each_alone)) == [0, 0, 0, 1]
+    assert pod_lists(lab) == ["cached"]
 
     # A wait follows the same lists, and takes in a node that turns out to have GPUs.
     def change(view):
@@ -67,4 +77,17 @@ def test_one_list_leaves_out_other_nodes_and_misses_nothing(lab, cli):
 
     # A proxy that refuses long URLs costs bytes, and no more.
     lab.relay.fail_next(414, plural="pods")
-    assert "shop-000000" in map(name_of, settle(connection, lambda view: view.need(live)))
+    assert "shop-000000" in map(name_of, connection.listing(narrowed).items)
+
+
+def test_only_the_look_after_the_cordon_goes_past_the_servers_cache(lab, cli, without_google):
+    lab.populate(8)
+    for command in (["list"], ["top"], ["verify", "--node", GPU_NODES[0]]):
+        cli(*command, code=None)
+    assert set(pod_lists(lab)) == {"cached"}
+
+    lab.relay.requests.clear()
+    cli("scale", fleet.MACHINESET, "--replicas", 2, "--yes", "--no-wait")
+    assert pod_lists(lab) == ["cached", "current"]
+    methods = [request.method for request in lab.relay.requests if is_pod_list(request) or request in lab.relay.writes]
+    assert methods[:8] == ["GET", *["PATCH"] * 6, "GET"]

@@ -24,6 +24,8 @@ def load(name):
 class Replay:
     """A recorded cluster at one moment. A snapshot holds only what changed, so the platform comes from the lab."""
 
+    is_remote = False
+
     def __init__(self, objects, time, operations=None):
         self.objects, self.operations = copy.deepcopy(objects), operations
         self.time = datetime.fromisoformat(time)

@@ -32,6 +32,8 @@ def _healthy(nodes):
 
 
 class World:
+    is_remote = True
+
     def __init__(self, nodes=1):
         self.objects = copy.deepcopy(_healthy(nodes))
         self.logs, self.operations, self.console = {}, None, None

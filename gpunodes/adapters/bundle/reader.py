@@ -27,6 +27,8 @@ _FAR_APART = timedelta(hours=1)
 class Bundle:
     """Reads a bundle of ours, or else Red Hat's must-gather, NVIDIA's, or both together."""
 
+    is_remote = False
+
     def __init__(self, path: Path) -> None:
         found = search(path)
         self._lock = threading.Lock()  # the files of an archive share one stream

@@ -63,7 +63,7 @@ def _selecting_on_features(view: View) -> list[str]:
     A pod that runs has its node already. So pods are read only where that is cheap: on GPU nodes, or on none yet.
     """
     homes = (find_install(view, GPU).namespace, find_install(view, NFD).namespace)
-    pods, workloads = queries.live_pods_on()._replace(cached=True, on_gpu_nodes=True), list(map(Query, _WORKLOADS))
+    pods, workloads = queries.live_pods_on()._replace(on_gpu_nodes=True), list(map(Query, _WORKLOADS))
     view.expect(pods, *workloads)
     specs = [("Pod", pod, dig_map(pod, "spec")) for pod in view.need(pods)]
     for query in workloads:

@@ -210,7 +210,7 @@ def _drained(view: View) -> list[str]:
 
 def _budgets(view: View, outlook: Outlook) -> Iterator[Finding]:
     by_namespace: dict[str, list[Obj]] = {}
-    for pods in pods_on(view, _drained(view), first_look=True).values():
+    for pods in pods_on(view, _drained(view)).values():
         for pod in pods:
             by_namespace.setdefault(namespace_of(pod), []).append(pod)
     for budget in view.need(queries.BUDGETS):
@@ -223,7 +223,7 @@ def _budgets(view: View, outlook: Outlook) -> Iterator[Finding]:
 
 
 def _jobs(view: View, outlook: Outlook) -> Iterator[Finding]:
-    jobs = [job for on_node in jobs_on(view, _drained(view), first_look=True).values() for job in on_node]
+    jobs = [job for on_node in jobs_on(view, _drained(view)).values() for job in on_node]
     if jobs:
         message = f"The upgrade drains every node and waits for no job, so it would evict {spell_jobs(jobs)}."
         fix = "Let them finish first, or pause their nodes' MachineConfigPool until they have."

@@ -41,9 +41,7 @@ def with_restarts(view: View, steps: list[Step], every_node: bool = False) -> Pl
     if not nodes:
         return Plan(steps=_switched(steps, _turned_on_by_us(view), on=False), findings=findings)
     require_driver_state(view)
-    plan = Plan(
-        steps=steps, findings=findings + in_the_way(view, nodes, gpus_only=True, first_look=True), restarts=nodes
-    )
+    plan = Plan(steps=steps, findings=findings + in_the_way(view, nodes, gpus_only=True), restarts=nodes)
     plan.notes.append(f"Drivers to restart, each on a cordoned node with no GPU pod, in turn: {some(nodes, 8)}")
     if owners := _to_turn_on(view, ours):
         plan.steps = _switched(steps, owners, on=True)
@@ -83,7 +81,7 @@ def restarts_all_at_once(step: Step) -> bool:
 def _all_at_once(view: View, steps: list[Step]) -> Plan:
     nodes = sorted(target.name for target in driver_nodes(view))
     require_driver_state(view)
-    plan = Plan(steps=steps, findings=in_the_way(view, nodes, gpus_only=True, first_look=True), restarts=nodes)
+    plan = Plan(steps=steps, findings=in_the_way(view, nodes, gpus_only=True), restarts=nodes)
     if nodes:
         plan.notes.append(
             "The operator replaces all drivers together when precompiled ones are turned on or off. "

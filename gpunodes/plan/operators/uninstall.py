@@ -172,7 +172,7 @@ def _losing_their_gpus(view: View) -> Plan:
     """The nodes that the operator serves now. Idle ones are only named."""
     nodes = sorted(target.name for target in gpu_nodes(view))
     plan = Plan(restarts=nodes)
-    for found in in_the_way(view, nodes, gpus_only=True, first_look=True):
+    for found in in_the_way(view, nodes, gpus_only=True):
         message = f"These pods would lose their GPUs: {some(found.objects, 6)}."
         plan.findings.append(replace(found, message=message) if found.code is Code.PODS_IN_THE_WAY else found)
     if nodes:

@@ -36,7 +36,7 @@ def find_savings(view: View, nodes: list[NodeUse]) -> list[Saving]:
     if not any(node.is_spare for node in nodes):
         return []
     try:
-        jobs = jobs_on(view, [node.target.name for node in nodes], first_look=True)
+        jobs = jobs_on(view, [node.target.name for node in nodes])
     except Unreadable:
         return []  # `scale` would refuse
     whole = _whole_sets(view, nodes)

@@ -80,7 +80,7 @@ def survey(view: View, sources: list[Source], scrapes: dict[str, Scrape], histor
 def gpu_pods(view: View, sources: list[Source]) -> dict[str, list[Obj]] | None:
     """The users' pods that ask for GPUs, by node; None if pods cannot be read."""
     try:
-        pods = pods_on(view, [source.target.name for source in sources], first_look=True)
+        pods = pods_on(view, [source.target.name for source in sources])
     except Unreadable:
         return None
     return {

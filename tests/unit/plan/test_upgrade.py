@@ -5,6 +5,7 @@ import json
 import pytest
 
 from gpunodes.core.errors import CannotTell
+from gpunodes.engine.narrowing import merge
 from gpunodes.engine.reading import settle
 from gpunodes.plan.operators import channels
 from gpunodes.plan.operators.stack import plan_operators
@@ -92,7 +93,7 @@ def test_planning_reads_as_many_lists_in_as_many_rounds_however_many_nodes_there
     def cost(nodes):
         world, passes = running("25.10.1", nodes=nodes), []
         settle(world, lambda view: passes.append(view) or plan_upgrade(view, parse_profile({"channel": "v26.7"})))
-        return [len(view.missing) for view in passes]
+        return [len(merge(view.missing)) for view in passes]
 
     assert cost(25) == cost(75)
 
