@@ -8,6 +8,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 _AT_ONCE = 32
+_NAP_SECONDS = 0.5
 
 
 def start(call: Callable[[], T]) -> Future[T]:
@@ -36,3 +37,13 @@ def parallel(calls: Sequence[Callable[[], T]]) -> list[T]:
 def remaining(deadline: float) -> float:
     """The seconds left until a `time.monotonic` deadline, never below zero."""
     return max(deadline - time.monotonic(), 0)
+
+
+def pause(seconds: float, unless: threading.Event) -> None:
+    """Sleeps that long, or until the event is set.
+
+    In short naps: a signal that comes just as the thread falls asleep does not wake it, and is handled only afterwards.
+    """
+    deadline = time.monotonic() + seconds
+    while remaining(deadline) and not unless.is_set():
+        unless.wait(min(remaining(deadline), _NAP_SECONDS))

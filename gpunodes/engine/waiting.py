@@ -12,7 +12,7 @@ from gpunodes.adapters.connection import Connection
 from gpunodes.adapters.files.catalogue import load_catalogue
 from gpunodes.adapters.kube.session import Unreachable
 from gpunodes.adapters.kube.watch import Follower
-from gpunodes.adapters.threads import remaining, start
+from gpunodes.adapters.threads import pause, remaining, start
 from gpunodes.core import queries
 from gpunodes.core.objects import name_of
 from gpunodes.core.queries import Query
@@ -25,6 +25,7 @@ from gpunodes.health.report import Report
 _BRING_CRDS = (queries.CSV, queries.DEPLOYMENT)
 _DECISIVE = (queries.NODES, queries.MACHINES, queries.MACHINE_SETS)
 _ASK_AGAIN_SECONDS = 0.5
+_LONGEST_IDLE_SECONDS = 30
 
 
 class _Mirror:
@@ -52,7 +53,8 @@ class _Mirror:
             if not view.missing and view.questions.keys() <= self.snapshot.answers.keys():
                 yield view, report
             time.sleep(min(3 * cost, 0.25))  # a burst of changes is judged once, and leaves the CPU to the watches
-            self._woken.wait(min(max(1, 200 * cost), remaining(deadline)))  # ages change with no event
+            idle = min(max(1, 200 * cost), _LONGEST_IDLE_SECONDS)  # ages change with no event
+            pause(min(idle, remaining(deadline)), self._woken)
 
     def without(self, left_out: tuple[Query, ...]) -> Snapshot:
         listings = {query: listing for query, listing in self.snapshot.listings.items() if query not in left_out}
