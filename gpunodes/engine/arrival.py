@@ -10,7 +10,7 @@ from gpunodes.health.assess import assess, operator_findings
 from gpunodes.health.report import Report, Scope
 from gpunodes.plan.steps import Plan, SetPlan
 
-_ANY_NUMBER = 10**6
+ANY_NUMBER = 10**6  # as the most replicas that a set may have
 
 
 def wait_for_plan(
@@ -41,5 +41,5 @@ def _size_asked(planned: SetPlan) -> tuple[str, int, int]:
     """The set's name, and the least and most replicas that count as success."""
     replicas = planned.wanted.replicas
     if planned.autoscale:
-        return planned.name, min(planned.autoscale[0], replicas), _ANY_NUMBER
+        return planned.name, min(planned.autoscale[0], replicas), ANY_NUMBER
     return planned.name, replicas, replicas

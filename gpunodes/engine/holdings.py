@@ -16,6 +16,7 @@ from gpunodes.core.findings import Finding, finding
 from gpunodes.core.objects import annotations_of, is_deleting, name_of, quantity
 from gpunodes.core.snapshot import View
 from gpunodes.core.stages import State
+from gpunodes.engine.arrival import ANY_NUMBER
 from gpunodes.engine.reading import settle
 from gpunodes.engine.run import Run
 from gpunodes.health.machines.sets import set_changed
@@ -28,7 +29,6 @@ from gpunodes.plan.pools.search import Nodes, Placement
 from gpunodes.plan.steps import Growth, Plan, SetPlan, Step
 
 _RETURN_SECONDS, _HURRIED_SECONDS = 900, 0.4
-_ANY_NUMBER = 10**6
 
 
 class Holdings:
@@ -57,9 +57,9 @@ class Holdings:
             live = find_set(view, name_of(own))
             if not live or is_deleting(live):
                 found.append(finding(Code.NO_GPU_NODES, f"MachineSet {name_of(own)} was deleted.", state=State.FATAL))
-            elif change := set_changed(live, own.replicas, _ANY_NUMBER if self._growth.limits else own.replicas):
+            elif change := set_changed(live, own.replicas, ANY_NUMBER if self._growth.limits else own.replicas):
                 found.append(change)
-        return found + overtaken(view, self._growth, {name_of(own): _ANY_NUMBER for own in self._sets.values()})
+        return found + overtaken(view, self._growth, {name_of(own): ANY_NUMBER for own in self._sets.values()})
 
     def order(self, orders: Nodes) -> None:
         """Asks for the VMs, and only then deletes the empty sets: until then they hold the pool's terms."""
@@ -99,7 +99,7 @@ class Holdings:
     def give_back(self, grants: Grants) -> Report:
         """Shrinks the sets by their refused Machines. Ready once those cannot become VMs any more."""
         whole = self._growth.search.all_or_nothing
-        returned = []
+        returned: dict[str, Machine] = {}
         for placement in dict.fromkeys(self.placement_of(machine) for machine, _ in grants.refused):
             own = self._sets[placement]
             refused = [machine for machine, _ in grants.refused if machine.set_name == name_of(own)]
@@ -107,14 +107,15 @@ class Holdings:
             look = partial(self._plan_return, own, refused, keep if whole else None)
             self._write(placement, self._cleared(look).steps)
             siblings = [node.target.machine for node in grants.nodes if node.target.machine.set_name == name_of(own)]
-            returned += refused + [
-                other for other in siblings if whole and other not in refused and not is_final(other)
-            ]
+            returned |= {name_of(machine): machine for machine in refused}
+            if whole:
+                returned |= {name_of(machine): machine for machine in siblings if not is_final(machine)}
             if whole and own.replicas - len(refused) > keep:  # the VMs that were granted must go before others come
                 gone = self._run.wait_until_gone({name_of(own): keep}, time.monotonic() + _RETURN_SECONDS)
                 if not gone.ready:
                     return gone
-        return self._run.watch(partial(given_back, returned=returned), time.monotonic() + _RETURN_SECONDS)
+        verdict = partial(given_back, returned=list(returned.values()))
+        return self._run.watch(verdict, time.monotonic() + _RETURN_SECONDS)
 
     def _plan_return(self, own: MachineSet, refused: list[Machine], keep: int | None) -> Plan:
         def planner(view: View) -> Plan:

@@ -9,7 +9,7 @@ from gpunodes.cluster.operands import operand_namespace
 from gpunodes.core import queries
 from gpunodes.core.codes import Code
 from gpunodes.core.findings import Finding, finding
-from gpunodes.core.objects import Obj, Version, annotations_of, dig_text, name_of
+from gpunodes.core.objects import Obj, Version, annotations_of, dig_text, first, name_of
 from gpunodes.core.snapshot import View
 from gpunodes.core.stages import Stage, State
 from gpunodes.health.report import Scope
@@ -223,7 +223,7 @@ def _only_shrinks(planned: SetPlan) -> bool:
 
 def gcp_setting(view: View, key: str) -> str:
     """A field of the cluster's GCP platform status, such as projectID; "" if it is unknown."""
-    return dig_text(next(iter(view.peek(queries.INFRASTRUCTURES)), None), "status", "platformStatus", "gcp", key)
+    return dig_text(first(view.peek(queries.INFRASTRUCTURES)), "status", "platformStatus", "gcp", key)
 
 
 def own_sets(view: View, name: str | None) -> Plan:

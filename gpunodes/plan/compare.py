@@ -7,7 +7,7 @@ from typing import Any
 from jsonpointer import JsonPointer
 
 from gpunodes.cluster.machines import PROVIDER_PATH
-from gpunodes.core.objects import Obj, dig_map, ensure
+from gpunodes.core.objects import Obj, annotations_of, dig_map, ensure
 
 _SERVER_OWNED = (
     *("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink", "generateName"),
@@ -18,11 +18,10 @@ LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 def declared(obj: Obj) -> Obj:
     """A copy with only what a person would write."""
-    result = copy.deepcopy({key: value for key, value in obj.items() if key != "status"})
-    metadata = ensure(result, "metadata")
-    for key in _SERVER_OWNED:
-        metadata.pop(key, None)
-    dig_map(metadata, "annotations").pop(LAST_APPLIED, None)
+    result = {key: value for key, value in obj.items() if key != "status"}
+    result["metadata"] = {key: value for key, value in dig_map(obj, "metadata").items() if key not in _SERVER_OWNED}
+    result = copy.deepcopy(result)
+    annotations_of(result).pop(LAST_APPLIED, None)
     return result
 
 
@@ -94,6 +93,19 @@ def merge_patch(before: Obj, after: Obj) -> Obj:
         elif value != before.get(key):
             patch[key] = value
     return patch
+
+
+def patched(obj: Obj, patch: Obj) -> Obj:
+    """The object after a merge patch. It shares with the original whatever the patch leaves alone."""
+    result = dict(obj)
+    for key, value in patch.items():
+        if value is None:
+            result.pop(key, None)
+        elif isinstance(value, dict):
+            result[key] = patched(dig_map(obj, key), value)
+        else:
+            result[key] = value
+    return result
 
 
 def clashes(left: Any, right: Any) -> bool:

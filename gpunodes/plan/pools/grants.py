@@ -1,16 +1,17 @@
 """Google's answer to each of a pool's Machines: granted, refused, or yet to come."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from gpunodes.cluster.machines import Machine, find_set, machines_of
 from gpunodes.core.codes import Code
 from gpunodes.core.findings import Finding, finding
-from gpunodes.core.objects import Obj, is_deleting, name_of, ref
+from gpunodes.core.objects import Obj, name_of, ref
 from gpunodes.core.snapshot import Operations, View
 from gpunodes.core.stages import Stage
 from gpunodes.health.report import NodeReport, Report
 from gpunodes.health.stages.cloud import gcloud_instance, inserts_by_vm, inserts_for
+from gpunodes.plan.sets.resize import staying_machines
 
 # Where the provider never sees the VM it inserts again and again, and may never leave a gap between two attempts.
 _HOPELESS_INSERTS = 4
@@ -77,29 +78,38 @@ def given_back(view: View, returned: Sequence[Machine]) -> Report:
 
     Until then a Machine would be counted as refused again, and a granted one would pay for it.
     """
-    findings = [
-        finding(Code.STARTING, "Waiting for Machine API to delete Machines.", f"machineset/{name}")
-        for name in sorted({machine.group for machine in returned})
-        if _has_surplus(view, name)
-    ]
-    returned = [machine for machine in returned if not is_final(machine)]
+    set_names = sorted({machine.group for machine in returned})
+    findings = [_letting_go(name) for name in set_names if _has_surplus(view, name)]
+    unsettled: dict[Operations, list[Machine]] = {}
     for machine in returned:
-        subject = ref("machine", machine)
-        names = tuple(sorted(name_of(other) for other in returned if other.group == machine.group))
-        question = Operations(machine.project, machine.vm.zone, machine.group, names)
-        inserts = inserts_by_vm(view.ask(question, view.now.timestamp() // _POLL_SECONDS)).get(name_of(machine), [])
-        if any(name_of(other) == name_of(machine) for other in machines_of(view, machine.group)):
-            findings.append(finding(Code.STARTING, "Waiting for Machine API to delete the Machine.", subject))
+        if not is_final(machine):
+            unsettled.setdefault(Operations(machine.project, machine.vm.zone, machine.group), []).append(machine)
+    for question, machines in unsettled.items():
+        findings += _last_attempts(view, question, machines)
+    return Report(findings=findings)
+
+
+def _last_attempts(view: View, question: Operations, returned: list[Machine]) -> Iterator[Finding]:
+    """Which of these Machines of one set may still get a VM, or have got one too late."""
+    question = question._replace(names=tuple(sorted(map(name_of, returned))))
+    inserts_of = inserts_by_vm(view.ask(question, view.now.timestamp() // _POLL_SECONDS))
+    still_there = set(map(name_of, machines_of(view, returned[0].group)))
+    for machine in returned:
+        subject, inserts = ref("machine", machine), inserts_of.get(name_of(machine), [])
+        if name_of(machine) in still_there:
+            yield finding(Code.STARTING, "Waiting for Machine API to delete the Machine.", subject)
         elif _is_under_way(inserts):
-            findings.append(finding(Code.STARTING, "Waiting for Google to end its last attempt.", subject))
+            yield finding(Code.STARTING, "Waiting for Google to end its last attempt.", subject)
         elif _was_granted(inserts):
             message = f"Google granted the VM {name_of(machine)} just as its Machine was deleted. It may still run."
             fix = f"If it does, it is billed: {gcloud_instance('delete', machine)}"
-            findings.append(finding(Code.NOT_REMOVED, message, fix=fix).as_warning())
-    return Report(findings=findings)
+            yield finding(Code.NOT_REMOVED, message, fix=fix).as_warning()
 
 
 def _has_surplus(view: View, set_name: str) -> bool:
     machine_set = find_set(view, set_name)
-    staying = sum(not is_deleting(machine) for machine in machines_of(view, set_name))
-    return machine_set is not None and staying > machine_set.replicas
+    return machine_set is not None and len(staying_machines(view, set_name)) > machine_set.replicas
+
+
+def _letting_go(set_name: str) -> Finding:
+    return finding(Code.STARTING, "Waiting for Machine API to delete Machines.", f"machineset/{set_name}")

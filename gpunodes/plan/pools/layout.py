@@ -4,11 +4,11 @@ import copy
 from dataclasses import dataclass, field, replace
 
 from gpunodes.cluster.gitops import gitops_owner
-from gpunodes.cluster.machines import Machine, find_set, machines_of
+from gpunodes.cluster.machines import Machine, find_set
 from gpunodes.cluster.marks import GIVEN_NAME, HAD, WANTED
 from gpunodes.cluster.pools import zone_suffix
 from gpunodes.core.errors import BadInput
-from gpunodes.core.objects import annotations_of, is_deleting, name_of
+from gpunodes.core.objects import annotations_of, name_of
 from gpunodes.core.snapshot import View
 from gpunodes.plan.pools.choices import is_first_choice
 from gpunodes.plan.pools.members import Member, end_search, pool_name, sets_beside
@@ -20,7 +20,7 @@ from gpunodes.plan.pools.shares import levelled, shrink
 from gpunodes.plan.pools.sites import Bounds, Site, find_sites
 from gpunodes.plan.pools.terms import Terms
 from gpunodes.plan.sets.cloud import Cloud
-from gpunodes.plan.sets.resize import retries
+from gpunodes.plan.sets.resize import retries, staying_machines
 from gpunodes.plan.steps import ChoicePlan, Growth, Plan
 
 
@@ -84,8 +84,7 @@ def replicas_beside(view: View, members: list[Member]) -> dict[str, int]:
 
 
 def _machines_of(view: View, member: Member | None) -> list[Machine]:
-    machines = machines_of(view, member.name) if member and member.live else []
-    return [machine for machine in machines if not is_deleting(machine)]
+    return staying_machines(view, member.name) if member and member.live else []
 
 
 def _worth_keeping(view: View, member: Member | None) -> int:

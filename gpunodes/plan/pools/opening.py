@@ -31,7 +31,7 @@ def opening(search: Search, held: Nodes, reasons: dict[str, str]) -> tuple[Searc
     If those cannot fill the pool, the quota and then the cap are set aside, so that their own checks refuse the plan.
     """
     too_dear = {choice for choice, reason in reasons.items() if reason != NO_QUOTA}
-    cheapest_first = sorted(search.offers, key=lambda offer: math.inf if offer.price is None else offer.price)
+    cheapest_first = sorted(search.offers, key=lambda offer: offer.cost)
     attempts = (
         _without(search, set(reasons)),
         replace(_without(search, too_dear), room=unlimited),

@@ -3,16 +3,16 @@
 import copy
 from collections.abc import Collection
 
-from gpunodes.cluster.machines import MachineSet, find_set, machines_of
+from gpunodes.cluster.machines import MachineSet, find_set
 from gpunodes.cluster.marks import HAD, PLACED, WANTED
 from gpunodes.core import queries
 from gpunodes.core.errors import BadInput
-from gpunodes.core.objects import annotations_of, ensure, is_deleting, name_of
+from gpunodes.core.objects import annotations_of, ensure, name_of
 from gpunodes.core.snapshot import View
 from gpunodes.plan.pools.members import end_search, sibling_of
 from gpunodes.plan.pools.search import Placement
 from gpunodes.plan.sets.autoscale import machine_autoscaler
-from gpunodes.plan.sets.resize import mark_step, plan_remove, resize
+from gpunodes.plan.sets.resize import mark_steps, plan_remove, resize, staying_machines
 from gpunodes.plan.steps import Growth, Plan, SetPlan, Step
 
 
@@ -64,7 +64,6 @@ def _move(machine_set: MachineSet, template: MachineSet) -> None:
 
 def plan_return(view: View, live: MachineSet, refused: Collection[str], pool_size: int, to: int | None) -> Plan:
     """Shrinks the set by the refused Machines. With `to`, it shrinks that far, and granted VMs go as well."""
-    machines = [machine for machine in machines_of(view, name_of(live)) if not is_deleting(machine)]
     wanted = copy.deepcopy(live)
     wanted["spec"]["replicas"] = live.replicas - len(refused) if to is None else to
     ensure(wanted, "metadata", "annotations")[WANTED] = str(pool_size)
@@ -72,7 +71,7 @@ def plan_return(view: View, live: MachineSet, refused: Collection[str], pool_siz
         plan, _ = resize(view, live, wanted)
     elif wanted.replicas:
         # A Machine learns of its VM late, so only the marks keep Machine API from deleting one that was granted.
-        plan = Plan(steps=list(filter(None, (mark_step(one, name_of(one) in refused) for one in machines))))
+        plan = Plan(steps=mark_steps(staying_machines(view, name_of(live)), refused))
     else:
         plan = Plan()
     plan.steps.append(Step("change", queries.MACHINE_SET, wanted, live))

@@ -3,16 +3,17 @@
 import math
 from collections.abc import Collection
 
-from gpunodes.cluster.machines import MachineOrSet, MachineSet, autoscale_range, machines_of
+from gpunodes.cluster.machines import MachineOrSet, MachineSet, autoscale_range
 from gpunodes.core import queries
 from gpunodes.core.codes import Code
 from gpunodes.core.errors import BadInput
 from gpunodes.core.findings import Finding, finding
-from gpunodes.core.objects import is_deleting, name_of
+from gpunodes.core.objects import name_of
 from gpunodes.core.snapshot import View
 from gpunodes.core.text import count, dollars
 from gpunodes.plan.pools.members import sets_beside
 from gpunodes.plan.pools.search import within
+from gpunodes.plan.sets.resize import staying_machines
 from gpunodes.plan.steps import SetPlan
 
 
@@ -33,8 +34,8 @@ def cost_beside(view: View, sets: Collection[MachineSet]) -> float:
         if nodes := limits[1] if limits else other.replicas:
             cost += nodes * _price(view, other)
     for machine_set in (*sets, *others):
-        for machine in machines_of(view, name_of(machine_set)):
-            if machine.has_vm and not is_deleting(machine) and _price(view, machine) > _price(view, machine_set):
+        for machine in staying_machines(view, name_of(machine_set)):
+            if machine.has_vm and _price(view, machine) > _price(view, machine_set):
                 cost += _price(view, machine) - _price(view, machine_set)
     return cost
 

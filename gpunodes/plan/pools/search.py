@@ -26,6 +26,11 @@ class Offer(NamedTuple):
     reserved: int = 0  # how many of the pool's nodes there can be VMs that are reserved, and so paid for anyway
     is_open: bool = True  # whether new nodes may go there
 
+    @property
+    def cost(self) -> float:
+        """The price, where an unknown one is infinite, and so passes any cap."""
+        return math.inf if self.price is None else self.price
+
 
 def unlimited(placement: Placement, nodes: Nodes) -> int | None:
     return None
@@ -52,20 +57,20 @@ class Search:
         return orders
 
     def cost(self, nodes: Nodes) -> float:
-        """In dollars an hour. An unknown price is infinite, and so passes any cap."""
-        return sum(_price(offer) * nodes[offer.placement] for offer in self.offers if nodes[offer.placement])
+        """In dollars an hour."""
+        return sum(offer.cost * nodes[offer.placement] for offer in self.offers if nodes[offer.placement])
 
     def could_afford(self, offer: Offer, held: Nodes) -> bool:
         """Whether the cap leaves room for even one node of the offer in a full pool."""
         others = self.wanted - held.total() - 1
-        cheapest = min(_price(other) for other in self.offers if other.is_open)
-        each = _price(offer) if self.all_or_nothing else cheapest
-        return within(self.cost(held) + _price(offer) + (others * each if others > 0 else 0), self.cap)
+        cheapest = min(other.cost for other in self.offers if other.is_open)
+        each = offer.cost if self.all_or_nothing else cheapest
+        return within(self.cost(held) + offer.cost + (others * each if others > 0 else 0), self.cap)
 
     def most_cost(self, held: Nodes) -> float:
         """What the full pool costs at worst, whichever offers turn out to have stock."""
         missing = self.wanted - held.total()
-        dearest = max((_price(offer) for offer in self.offers if offer.is_open), default=0)
+        dearest = max((offer.cost for offer in self.offers if offer.is_open), default=0)
         return min(self.cap, self.cost(held) + (missing * dearest if missing > 0 else 0))
 
     def _by_hint(self, hints: Sequence[str]) -> list[Offer]:
@@ -84,7 +89,7 @@ class Search:
         rooms = {}
         for offer in candidates:
             # Only what could give all that is missing within the cap: a dear node must never price the rest out.
-            if within(spent + missing * _price(offer), self.cap) and (room := self._room(offer, held, missing)):
+            if within(spent + missing * offer.cost, self.cap) and (room := self._room(offer, held, missing)):
                 rooms[offer] = room
         if not rooms:
             return Nodes()
@@ -111,10 +116,6 @@ class Search:
 
 def within(cost: float, cap: float) -> bool:
     return cost <= cap + _ROUNDING
-
-
-def _price(offer: Offer) -> float:
-    return math.inf if offer.price is None else offer.price
 
 
 def _in_zone(nodes: Nodes, zone: str) -> int:

@@ -2,11 +2,9 @@
 
 import heapq
 
-from gpunodes.cluster.machines import machines_of
-from gpunodes.core.objects import is_deleting
 from gpunodes.core.snapshot import View
 from gpunodes.plan.pools.members import Member
-from gpunodes.plan.sets.resize import Worth, worth_of
+from gpunodes.plan.sets.resize import Worth, staying_machines, worth_of
 
 
 def levelled(counts: list[int], total: int) -> list[int]:
@@ -40,6 +38,6 @@ def _least_worth_last(view: View, member: Member) -> list[Worth]:
     """The worth of each of the set's replicas. One that has no Machine yet has none."""
     if not member.live:
         return []
-    machines = [machine for machine in machines_of(view, member.name) if not is_deleting(machine)]
+    machines = staying_machines(view, member.name)
     worths = heapq.nlargest(member.live.replicas, worth_of(view, machines, member.wanted).values())
     return worths + [()] * (member.live.replicas - len(worths))

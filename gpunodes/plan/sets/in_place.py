@@ -53,7 +53,8 @@ class Edit:
     def of_step(cls, step: Step) -> "Edit":
         """What a step does to its Node."""
         before, after = (dig_list(node, "spec", "taints") for node in (step.before, step.obj))
-        metadata = {section: dig_map(step.patch, "metadata", section) for section in _SECTIONS}
+        patch = step.patch
+        metadata = {section: dig_map(patch, "metadata", section) for section in _SECTIONS}
         added = [taint for taint in after if taint not in before]
         return cls(metadata, added, [taint for taint in before if not has_taint(after, taint)])
 
@@ -101,7 +102,8 @@ def reach_running_nodes(
         edit = Edit({"labels": {POOL_LABEL: wanted.node_labels.get(POOL_LABEL)}}, [], [])
         part = Plan(steps=[step for machine in machines for step in _step(queries.MACHINE, machine, edit.on_machine)])
     # The guard's cordons on these nodes look like those of a killed run, which a plan lifts.
-    plan.steps = [step for step in plan.steps if step.kind != queries.NODE or name_of(step.obj) not in part.drains]
+    drained = set(part.drains)
+    plan.steps = [step for step in plan.steps if step.kind != queries.NODE or name_of(step.obj) not in drained]
     plan.extend(part)
     plan.findings += _outdated(view, wanted, machines, part.steps)
 

@@ -8,11 +8,9 @@ from gpunodes.core.codes import Code
 from gpunodes.core.findings import Finding, finding
 from gpunodes.core.objects import Obj, Version, dig_list, dig_text
 from gpunodes.core.stages import State
-from gpunodes.plan.sets.cloud import Cloud, CloudQuery, Extra, Quota, cloud_query, corrected
+from gpunodes.plan.sets.cloud import Cloud, Extra
 from gpunodes.plan.sets.quota_checks import check_quota
 from gpunodes.plan.steps import SetPlan
-
-__all__ = ["Cloud", "CloudQuery", "Quota", "cloud_query", "corrected", "preflight"]
 
 _PERMISSIONS = {Extra.RESERVATIONS: "compute.reservations.list", Extra.ADVICE: "compute.advice.capacity"}
 

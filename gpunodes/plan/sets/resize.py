@@ -1,7 +1,7 @@
 """Growing, shrinking and removing a set without losing anyone's work."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from gpunodes.cluster.machines import (
     Machine,
@@ -18,7 +18,6 @@ from gpunodes.cluster.machines import (
 from gpunodes.cluster.marks import is_ours
 from gpunodes.cluster.pools import pools_in, set_reference
 from gpunodes.cluster.targets import Target
-from gpunodes.cluster.upgrades import HELD, UPGRADE_SKIP, WITH_CORDON
 from gpunodes.core import queries
 from gpunodes.core.codes import Code
 from gpunodes.core.errors import BadInput
@@ -32,7 +31,6 @@ from gpunodes.core.objects import (
     first,
     holds,
     is_deleting,
-    labels_of,
     name_of,
     ref,
 )
@@ -40,13 +38,19 @@ from gpunodes.core.snapshot import Unreadable, View
 from gpunodes.core.text import command, count, some, suggestion
 from gpunodes.health.fleet import offers_all_gpus
 from gpunodes.health.stages.machine import needs_retry
-from gpunodes.plan.jobs import CORDONED, in_the_way, is_our_cordon, jobs_on
+from gpunodes.plan.compare import patched
+from gpunodes.plan.jobs import CORDONED, in_the_way, is_our_cordon, jobs_on, uncordon_patch
 from gpunodes.plan.sets.drift import is_outdated
 from gpunodes.plan.steps import Plan, Step
 
 DELETE_MARKS = ("machine.openshift.io/delete-machine", "machine.openshift.io/cluster-api-delete-machine")
 
 Worth = tuple[int, ...]
+
+
+def staying_machines(view: View, set_name: str) -> list[Machine]:
+    """The set's Machines that count towards its replicas."""
+    return [machine for machine in machines_of(view, set_name) if not is_deleting(machine)]
 
 
 def _nodes_of(machines: list[Machine]) -> list[str]:
@@ -71,7 +75,7 @@ def may_run_pods(view: View, machine: Machine) -> bool:
 
 def resize(view: View, live: MachineSet, wanted: MachineSet) -> tuple[Plan, list[Machine]]:
     """What has to happen to Machines before the set takes its wanted size, and the Machines that stay."""
-    machines = [machine for machine in machines_of(view, name_of(live)) if not is_deleting(machine)]
+    machines = staying_machines(view, name_of(live))
     surplus = len(machines) - wanted.replicas
     if surplus <= 0:
         return Plan(steps=lift_old_cordons(view, machines)), machines
@@ -82,7 +86,7 @@ def resize(view: View, live: MachineSet, wanted: MachineSet) -> tuple[Plan, list
     plan = _draining(view, going)
     plan.steps = lift_old_cordons(view, staying)
     if staying:
-        plan.steps += filter(None, (mark_step(machine, machine in going) for machine in ranked))
+        plan.steps += mark_steps(ranked, set(map(name_of, going)))
     plan.notes.append(f"To be drained and deleted: {some(map(name_of, going), 8)}")
     return plan, staying
 
@@ -120,13 +124,13 @@ def lift_old_cordons(view: View, machines: list[Machine]) -> list[Step]:
     for machine in machines:
         node = _node_of(view, machine) if machine.node_name else None
         if node and is_our_cordon(node) and annotations_of(node)[CORDONED] == "drain":
-            lifted = copy.deepcopy(node)
-            del lifted["metadata"]["annotations"][CORDONED], lifted["spec"]["unschedulable"]
-            if annotations_of(node).get(HELD) == WITH_CORDON:
-                del lifted["metadata"]["annotations"][HELD]
-                labels_of(lifted).pop(UPGRADE_SKIP, None)
-            steps.append(Step("change", queries.NODE, lifted, node))
+            steps.append(Step("change", queries.NODE, patched(node, uncordon_patch(node)), node))
     return steps
+
+
+def mark_steps(machines: list[Machine], going: Collection[str]) -> list[Step]:
+    """Leaves the mark for deletion on the Machines with these names, and on none of the others."""
+    return [step for machine in machines if (step := mark_step(machine, name_of(machine) in going))]
 
 
 def mark_step(machine: Machine, going: bool) -> Step | None:

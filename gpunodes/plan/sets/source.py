@@ -8,7 +8,7 @@ from gpunodes.cluster.vms import VmSpec
 from gpunodes.core import queries
 from gpunodes.core.catalogue import Catalogue, family, provisioning
 from gpunodes.core.errors import BadInput
-from gpunodes.core.objects import Obj, annotations_of, dig, dig_list, dig_text, is_deleting, labels_of, name_of
+from gpunodes.core.objects import Obj, annotations_of, dig, dig_list, dig_text, first, is_deleting, labels_of, name_of
 from gpunodes.core.snapshot import View
 from gpunodes.core.text import some, suggestion
 from gpunodes.plan.compare import without_zeros
@@ -30,7 +30,7 @@ _MUST_AGREE: dict[str, Callable[[Obj], object]] = {
 
 def require_machine_api_on_gcp(view: View) -> None:
     """Raises BadInput unless this is a cluster on GCP whose nodes come from MachineSets."""
-    infrastructure = dig(next(iter(view.peek(queries.INFRASTRUCTURES)), None), "status")
+    infrastructure = dig(first(view.peek(queries.INFRASTRUCTURES)), "status")
     platform = dig_text(infrastructure, "platformStatus", "type") or dig_text(infrastructure, "platform")
     no_machine_api = view.listing(queries.MACHINE_SETS).absent
     if no_machine_api and view.listing(queries.INFRASTRUCTURES).absent:
