@@ -133,6 +133,8 @@ def _has_recovered(cluster: Cluster, step: Step) -> bool:
     planned = Machine(step.obj)
     if step.kind != queries.MACHINE or not controller_of(planned) or planned.phase == "Failed":
         return False
+    if planned.has_vm:  # the plan knew of it, and has had the guard look at its node
+        return False
     fresh = Machine(cluster.get(step.kind, step.obj) or {})
     return fresh.has_vm or (fresh.was_granted and not planned.was_granted)
 
