@@ -150,7 +150,9 @@ class Holdings:
             start(lambda: self._delete(self._leftovers(is_full=False))).result(_HURRIED_SECONDS)
 
     def _emptied(self) -> list[Placement]:
-        return [where for where, own in self._sets.items() if not own.replicas and WANTED in annotations_of(own)]
+        """The sets that the search has emptied, and that the pool can do without."""
+        emptied = [where for where, own in self._sets.items() if not own.replicas and WANTED in annotations_of(own)]
+        return [where for where in emptied if where not in self._growth.anchors]
 
     def _leftovers(self, is_full: bool) -> list[Placement]:
         """The sets that the search has emptied and, if it has failed, those that this run made and never used."""

@@ -115,7 +115,7 @@ def _mark_until(plan: Plan, request: Request) -> None:
     """Records --until on the sets while a missing operator keeps their nodes from going further, for `scale`."""
     if not request.waits and not request.options.install:  # the operators are someone else's job, and yet to come
         return
-    missing = any(trouble.code in MISSING_OPERATOR for trouble in plan.findings)
+    missing = lacks_an_operator(plan)
     if missing and request.until is Stage.WORKLOAD:
         return
     for planned in plan.sets:
@@ -124,6 +124,11 @@ def _mark_until(plan: Plan, request: Request) -> None:
         annotations_of(template).pop(UNTIL, None)
         if missing:
             annotations_of(template)[UNTIL] = request.until.value
+
+
+def lacks_an_operator(plan: Plan) -> bool:
+    """Whether NFD or the GPU Operator would still be missing after the plan."""
+    return any(trouble.code in MISSING_OPERATOR for trouble in plan.findings)
 
 
 def _set_until(plan: Plan, planned: SetPlan, until: str | None) -> None:
@@ -149,13 +154,14 @@ def _kept_mig(planned: SetPlan) -> str:
 def check_sets(view: View, plan: Plan, options: Profile, cloud: Cloud | None, until: Stage | None = None) -> None:
     """Adds to the plan the operators' steps, and all that is knowable against its sets and its other choices.
 
-    Without `until`, it goes as far as the first set's mark says.
+    Without `until`, it goes as far as the first set's mark says, for as long as an operator is missing.
     """
-    until = until or plan.sets[0].wanted.until
+    marked = plan.sets[0].wanted.until
     release, checked = release_of(view), plan.sets + plan.reserves
+    operators = plan_operators(view, [planned.wanted for planned in checked], options, until or marked)
+    until = until or (marked if lacks_an_operator(operators) else Stage.WORKLOAD)
     for planned in checked:
         plan.findings += _template_findings(view, planned, release, until)
-    operators = plan_operators(view, [planned.wanted for planned in checked], options, until)
     # The VMs take longest, so they go first; but not ahead of a toleration that they depend on.
     changes = [step for step in operators.steps if step.action == "change"]
     operators.steps = [step for step in operators.steps if step.action != "change"]

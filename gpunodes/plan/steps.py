@@ -100,6 +100,7 @@ class Growth:
     keeps_a_set: bool = False  # even an empty one: it holds settings that the command does not give again
     limits: tuple[int, int] | None = None  # of an autoscaled set, which moves only as a whole
     beside: dict[str, int] = field(default_factory=dict)  # the replicas of the pool's other sets, by name
+    anchors: frozenset[Placement] = frozenset()  # sets that stay when empty: no mark tells a later run of their zone
 
     @property
     def pool_size(self) -> int:

@@ -29,12 +29,20 @@ class Grants(Report):
 
 
 def grants_in(view: View, report: Report, wanted: int, replaces_spot: bool = False) -> Grants:
-    """Sorts the report's Machines. With `replaces_spot`, a Spot VM that Google has taken back counts as refused."""
+    """Sorts the report's Machines. With `replaces_spot`, a Spot VM that Google has taken back counts as refused.
+
+    Those of a set that has yet to follow a shrink are undecided. It has been shrunk for its refused Machines already,
+    and shrinking it again would take the VMs that run.
+    """
+    set_names = {node.target.machine.group for node in report.nodes}
+    behind = {name for name in set_names if _has_surplus(view, name)}
     granted, refused, answers = [], [], set[str]()
     for node in report.nodes:
         machine, refusal = node.target.machine, _refusal(node, replaces_spot)
         if refusal:
             answers.update(refusal.objects)
+        if machine.group in behind:
+            continue
         inserts = [] if machine.has_vm or machine.phase == "Failed" else inserts_for(view, machine)
         if refusal and _stands(refusal, inserts):
             refused.append((machine, refusal))
@@ -42,7 +50,8 @@ def grants_in(view: View, report: Report, wanted: int, replaces_spot: bool = Fal
             granted.append(machine)
     has_other_fault = any(found.is_fatal and not answers.intersection(found.objects) for found in report.findings)
     undecided = max(wanted, len(report.nodes)) - len(granted) - len(refused)
-    return Grants(report.nodes, report.findings, False, granted, refused, undecided, has_other_fault)
+    findings = [*map(_letting_go, sorted(behind)), *report.findings]
+    return Grants(report.nodes, findings, False, granted, refused, undecided, has_other_fault)
 
 
 def _refusal(node: NodeReport, replaces_spot: bool) -> Finding | None:

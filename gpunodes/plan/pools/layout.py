@@ -15,10 +15,10 @@ from gpunodes.plan.pools.members import Member, end_search, pool_name, sets_besi
 from gpunodes.plan.pools.models import Models
 from gpunodes.plan.pools.offers import choice_plans, search_over
 from gpunodes.plan.pools.opening import left_out, opening
-from gpunodes.plan.pools.search import Nodes, Search
+from gpunodes.plan.pools.search import Nodes, Placement, Search
 from gpunodes.plan.pools.shares import levelled, shrink
 from gpunodes.plan.pools.sites import Bounds, Site, find_sites
-from gpunodes.plan.pools.terms import Terms
+from gpunodes.plan.pools.terms import Terms, stored_terms
 from gpunodes.plan.sets.cloud import Cloud
 from gpunodes.plan.sets.resize import retries, staying_machines
 from gpunodes.plan.steps import ChoicePlan, Growth, Plan
@@ -64,7 +64,8 @@ def lay_out(
             "--all-or-nothing keeps a pool to one choice in one zone, and this pool's nodes are no longer among its "
             "choices. Give theirs with --or, or scale the pool to 0 first."
         )
-    pool_size = total + sum(replicas_beside(view, members).values())
+    beside = replicas_beside(view, members)
+    pool_size = total + sum(beside.values())
     for site in sites:
         if site.member or orders[site.placement]:
             _resize(view, site, held, orders, search, pool_size)
@@ -74,8 +75,18 @@ def lay_out(
     if orders or any(_is_unfinished(view, member) for member in members):
         settled = Nodes({site.placement: _settled_vms(view, site.member, models.terms) for site in sites})
         growth = growth_for(search, sites, in_use, bare_name, search.most_cost(held & settled))
-        layout.growth = replace(growth, beside=replicas_beside(view, members))
+        layout.growth = replace(growth, beside=beside, anchors=_anchors(in_use) if bounds.spreads else frozenset())
     return layout
+
+
+def _anchors(in_use: list[Site]) -> frozenset[Placement]:
+    """One live set in each zone that the pool's marks do not all name, as with sets that are older than pools."""
+    stored = [stored_terms([site.member.wanted]).zones for site in in_use if site.member]
+    by_zone: dict[str, Placement] = {}
+    for site in in_use:
+        if site.member and site.member.live and not all(site.placement.zone in zones for zones in stored):
+            by_zone.setdefault(site.placement.zone, site.placement)
+    return frozenset(by_zone.values())
 
 
 def replicas_beside(view: View, members: list[Member]) -> dict[str, int]:

@@ -70,7 +70,7 @@ def plan_priorities(view: View, sets: list[MachineSet], may_update: bool) -> Pla
         message = "The autoscaler's priorities are not a mapping of numbers to lists of patterns."
         return Plan(findings=[_refusal(message, "Correct or delete the ConfigMap.", ref("ConfigMap", live))])
     wanted = ranked(priorities, ranks, [*peek_machine_sets(view), *sets])
-    plan = Plan(findings=_outranked(wanted, ranks), notes=_rivals(view, ranks))
+    plan = Plan(findings=_outranked(wanted, ranks), notes=_rivals(view, sets))
     if wanted != priorities:
         plan.steps.append(_config_map_step(live, wanted))
     if autoscaler and dig_list(autoscaler, "spec", "expanders")[:1] != ["Priority"]:
@@ -159,9 +159,10 @@ def _outranked(priorities: Priorities, ranks: dict[str, int]) -> list[Finding]:
     return [_refusal(message, "Narrow that pattern, or choose a --name that it does not match.")]
 
 
-def _rivals(view: View, ranks: dict[str, int]) -> list[str]:
+def _rivals(view: View, sets: list[MachineSet]) -> list[str]:
+    """Names the autoscaled GPU sets outside these sets' pool."""
     autoscalers = view.peek(queries.MACHINE_AUTOSCALERS)
-    pools = {name.partition(FALLBACK)[0] for name in ranks}
+    pools = set(map(pool_name, sets))
     others = [
         name_of(other)
         for other in peek_machine_sets(view)

@@ -54,7 +54,8 @@ def plan_scale(view: View, reference: str, replicas: int, options: Profile, clou
     else:
         layout = _lay_out_set(view, members[0], replicas, terms, cloud)
 
-    plan = in_write_order([_scale_set(view, member, model=sets[0]) for member in layout.members])
+    searches = layout.growth is not None
+    plan = in_write_order([_scale_set(view, member, sets[0], searches) for member in layout.members])
     plan.choices, plan.growth = layout.choices, layout.growth and replace(layout.growth, keeps_a_set=True)
     mark_beside(view, plan, {WANTED: ""})  # this size takes the place of what an unfinished search wanted
     plan.findings += judge_cap(view, plan.sets, terms.max_price, is_given=options.max_price is not None)
@@ -82,8 +83,11 @@ def _lay_out_set(view: View, member: Member, replicas: int, terms: Terms, cloud:
     return lay_out(view, [member], replicas, models, Bounds((member.wanted.vm.zone,)), cloud)
 
 
-def _scale_set(view: View, member: Member, model: MachineSet) -> Plan:
-    """The steps for one set. A new one is shown as it differs from the model."""
+def _scale_set(view: View, member: Member, model: MachineSet, searches: bool) -> Plan:
+    """The steps for one set. A new one is shown as it differs from the model.
+
+    If the pool `searches` for stock, even a set that shrinks asks again: an old refusal would pass for today's answer.
+    """
     live, wanted = member.live, member.wanted
     hardware = view.catalogue.hardware(wanted.provider_spec)
     if not live:
@@ -95,7 +99,7 @@ def _scale_set(view: View, member: Member, model: MachineSet) -> Plan:
         plan.steps.append(Step("change", queries.MACHINE_SET, wanted, live))
     new_vms = max(wanted.replicas - live.replicas, 0)
     lost = retries(view, staying)
-    if is_ours(live) and not gitops_owner(live) and wanted.replicas >= live.replicas:
+    if is_ours(live) and not gitops_owner(live) and (searches or wanted.replicas >= live.replicas):
         plan.steps += lost
         new_vms += len(lost)
     elif lost:

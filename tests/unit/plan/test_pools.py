@@ -3,6 +3,7 @@
 import copy
 import re
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 import yaml
@@ -10,8 +11,12 @@ import yaml
 from gpunodes.cluster.machines import MachineSet
 from gpunodes.cluster.pools import find_pools, select
 from gpunodes.core.errors import BadInput
+from gpunodes.engine.holdings import Holdings
 from gpunodes.engine.reading import settle
-from gpunodes.plan.add import own_sets, plan_add
+from gpunodes.health.assess import assess
+from gpunodes.health.report import Scope
+from gpunodes.plan.add import check_sets, own_sets, plan_add
+from gpunodes.plan.pools.grants import grants_in
 from gpunodes.plan.pools.priorities import ALL_OTHERS, PRIORITIES_NAME
 from gpunodes.plan.pools.rivals import overtaken
 from gpunodes.plan.pools.scale import plan_scale
@@ -19,8 +24,9 @@ from gpunodes.plan.profile import parse_profile
 from gpunodes.plan.sets.cloud import Reservation, Shape
 from gpunodes.workflows.planning import resolve
 from lab.baseline import MACHINE_API
-from support.names import provider
+from support.names import SET, provider
 from support.planning import cloud, cluster, errors, setting, worker
+from support.world import World
 
 A, B, C, F = (f"us-central1-{letter}" for letter in "abcf")
 A100, L4 = "a2-highgpu-1g", "g2-standard-4"
@@ -490,3 +496,63 @@ def test_priorities_that_would_defeat_the_order_are_refused(text):
 
 def test_choices_cannot_be_ordered_before_4_16():
     assert errors(add(cluster("4.15.9"), alternatives=[L4], autoscale="0:2")) >= {"autoscaler-limit"}
+
+
+def test_a_set_that_has_yet_to_follow_the_plans_shrink_is_not_shrunk_again():
+    """Its refused Machines are paid for already, so a second shrink would take the VMs that run."""
+    world = World(2)
+    world.refuse("ZONE_RESOURCE_POOL_EXHAUSTED")
+
+    def grants(wanted):
+        return settle(world, lambda view: grants_in(view, assess(view, Scope((SET,))), wanted))
+
+    assert (len(grants(2).refused), grants(2).undecided) == (1, 0)
+    world.machine_set["spec"]["replicas"] = 1
+    behind = grants(2)
+    assert behind.undecided and not (behind.refused or behind.has_other_fault)
+
+
+def test_a_scale_down_that_leaves_too_few_vms_asks_again_for_a_failed_machine():
+    world = with_pool(name="p", zones=[A], replicas=4)
+    for machine in world.all("Machine", "p-")[:2]:
+        fail(machine)
+    plan = scale(world, "p", 3)
+    assert [step.action for step in plan.steps if step.kind.name == "Machine"] == ["change", "delete"]
+    assert (plan.sets[0].new_vms, plan.findings) == (1, [])
+    assert not any(step.action == "delete" for step in scale(world, "p", 2).steps)
+
+
+@pytest.mark.parametrize("has_zones_mark", [True, False])
+def test_a_failed_search_forgets_no_zone(has_zones_mark):
+    world = with_pool(name="p", zones=[A, B], replicas=0)
+    if not has_zones_mark:
+        as_before_pools(world)
+    growth = scale(world, "p", 2).growth
+    for refused in growth.sets.values():
+        refused["spec"]["replicas"], marks(refused)["gpunodes/wanted"] = 0, "2"
+    run = mock.Mock(connection=world, perform=lambda step: world.drop(*identity(step.obj)))
+    run.ledger.created = []
+    Holdings(run, growth).tidy(is_full=False)
+    assert len(world.all("MachineSet", "p-")) == (1 if has_zones_mark else 2)
+    assert sizes(scale(world, "p", 2)) == {"p-a": 1, "p-b": 1}
+
+
+def test_a_stale_until_mark_spares_a_scale_no_check():
+    world = with_pool(name="p")
+    marks(world.one("MachineSet", "p"))["gpunodes/until"] = "node"
+    world.one("ClusterVersion")["status"]["history"][0]["version"] = "4.18.22"
+
+    def checked(view):
+        options = parse_profile({"install": False})
+        plan = plan_scale(view, "p", 2, options, None)
+        check_sets(view, plan, options, None)
+        return plan
+
+    assert errors(settle(world, checked)) == {"operator-version"}
+    world.uninstall("nvidia-gpu-operator")
+    assert errors(settle(world, checked)) == set()
+
+
+def test_a_pool_is_no_rival_of_its_own_choices():
+    flags = {"name": "a--b", "alternatives": [L4], "autoscale": "0:2"}
+    assert not any("may go there instead" in note for note in add(with_pool(**flags), **flags).notes)
