@@ -68,7 +68,7 @@ def _hold(run: Run, targets: list[Target]) -> None:
 def clear_all(run: Run) -> None:
     """For a write that takes the driver from all GPU nodes together. Returns once they are cordoned and idle."""
     nodes: list[str] = []
-    while joined := [target.name for target in settle(run.connection, gpu_nodes) if target.name not in nodes]:
+    while joined := sorted({target.name for target in settle(run.connection, gpu_nodes)}.difference(nodes)):
         nodes += joined
         run.guard.cordon(joined, "driver")
         if run.guard.patience:
@@ -143,12 +143,8 @@ class _Rollout:
             self._let_go(standing)
             if not standing.due:
                 break
-            batch = self._clear_some(standing)
-            due = [target.name for target in standing.due]
-            if not batch and (busy := settle(run.connection, partial(in_the_way, nodes=due, gpus_only=True))):
-                return Report(findings=busy)
-            if batch and not (restarted := self._restart(batch)).ready:
-                return restarted
+            if not (report := self._take_turn(standing)).ready:
+                return report
             if self._may_leave():
                 return Report()
         if self._only is None or not run.ledger.holds:  # no other rollout will follow
@@ -190,69 +186,69 @@ class _Rollout:
         run.ledger.patch_nodes({name: _unhold("upgrade-done" if name in standing.queued else "") for name in held})
         run.ledger.holds -= nodes
 
-    def _clear_some(self, standing: Progress) -> list[Target]:
-        """As many nodes as may go at once, cordoned and idle. None if all are busy and patience has run out."""
-        run, due = self._run, {target.name: target for target in standing.due}
+    def _take_turn(self, standing: Progress) -> Report:
+        """Restarts as many idle nodes as may go at once, or else waits until one is idle. Not ready if it must stop."""
+        run, due = self._run, [target.name for target in standing.due]
 
-        def jobs_now(nodes: list[str]) -> dict[str, list[Job]]:
-            return settle(run.connection, partial(jobs_on, nodes=nodes, gpus_only=True))
+        def look(view: View) -> tuple[dict[str, list[Job]], list[Finding]]:
+            return jobs_on(view, due, gpus_only=True), in_the_way(view, due, gpus_only=True)
 
-        jobs = jobs_now(list(due))
-        while True:
-            least_busy = sorted(due, key=lambda name: len(jobs[name]))
-            candidates = [name for name in least_busy[: standing.at_once] if run.is_forced or not jobs[name]]
-            if candidates:
-                run.guard.cordon(candidates, "driver")
-                jobs |= jobs_now(candidates)
-                if batch := [due[name] for name in candidates if run.is_forced or not jobs[name]]:
-                    return batch
-            elif run.guard.patience:
-                jobs = self._wait_for_one(standing, least_busy)
-            else:
-                return []
+        jobs, refusal = settle(run.connection, look)
+        least_busy = sorted(standing.due, key=lambda target: len(jobs[target.name]))
+        if candidates := [
+            target for target in least_busy[: standing.at_once] if run.is_forced or not jobs[target.name]
+        ]:
+            return self._restart(candidates)
+        if not run.guard.patience:
+            return Report(findings=refusal)
+        # No restart follows at once: after hours, the node may be idle only because it has gone down.
+        self._wait_for_one(least_busy, standing.most_unavailable)
+        return Report()
 
-    def _wait_for_one(self, standing: Progress, least_busy: list[str]) -> dict[str, list[Job]]:
-        """Waits until any due node is idle, and returns the jobs on each.
+    def _wait_for_one(self, least_busy: list[Target], most_unavailable: int) -> None:
+        """Waits until any of the nodes is idle, or patience runs out.
 
         Without a cordon one job would follow another for ever; with all cordoned, a large pool would stand idle until
         each node's turn came. So only a few are, and the rest once half of the remaining wait has brought nothing.
         """
         guard = self._run.guard
-        cordoned_first = sorted(least_busy, key=lambda name: name not in self._run.ledger.cordons)
-        few = cordoned_first[: standing.most_unavailable]
-        jobs: dict[str, list[Job]] = {}
+        cordoned_first = sorted(least_busy, key=lambda target: target.name not in self._run.ledger.cordons)
 
-        def any_idle(view: View, shown: list[str]) -> Report:
-            jobs.update(jobs_on(view, least_busy, gpus_only=True))
+        def any_idle(view: View, shown: list[Target]) -> Report:
+            jobs = jobs_on(view, [target.name for target in least_busy], gpus_only=True)
             if not all(jobs.values()):
                 return Report()
-            waits = [(target, awaited_jobs(target, jobs[target.name])) for target in standing.due]
-            return _as_report([(target, waiting) for target, waiting in waits if target.name in shown])
+            return _as_report([(target, awaited_jobs(target, jobs[target.name])) for target in shown])
 
-        for nodes, share in [(few, 0.5), (least_busy, 1.0)]:
-            guard.cordon(nodes, "driver")
+        for targets, share in [(cordoned_first[:most_unavailable], 0.5), (least_busy, 1.0)]:
+            guard.cordon([target.name for target in targets], "driver")
             started = time.monotonic()
-            report = self._watch(partial(any_idle, shown=nodes), started + guard.patience * share)
+            report = self._watch(partial(any_idle, shown=targets), started + guard.patience * share)
             waited = time.monotonic() - started
             guard.patience = max(guard.patience - waited, 0)
             self._run.deadline += waited
             if report.ready:
-                break
-        return jobs
+                return
 
-    def _restart(self, batch: list[Target]) -> Report:
-        """Begins the restart on cordoned nodes. --timeout counts anew for each batch, so that it suits any pool."""
-        run, names = self._run, [target.name for target in batch]
-        run.deadline = time.monotonic() + run.write_options.timeout
+    def _restart(self, candidates: list[Target]) -> Report:
+        """Cordons the nodes, and begins the restart on those that no job has got to first."""
+        run, names = self._run, [target.name for target in candidates]
+        run.guard.cordon(names, "driver")
+        run.deadline = time.monotonic() + run.write_options.timeout  # anew for each batch, so that it suits any pool
         if run.is_forced:
             _end(run, settle(run.connection, partial(unevictable_jobs, nodes=names)))
 
-        def look(view: View) -> tuple[Report, list[Obj | None]]:
-            pods = [None if is_automatic(view, target.labels) else pod_of(view, DRIVER, target) for target in batch]
-            return Report(findings=still_terminating(view, names)), pods
+        def stopped(view: View, batch: list[Target]) -> Report:
+            return Report(findings=still_terminating(view, [target.name for target in batch]))
 
-        report, pods = settle(run.connection, look)
-        if not report.ready and not (report := self._watch(lambda view: look(view)[0])).ready:
+        def look(view: View) -> tuple[list[Target], list[Obj | None], Report]:
+            jobs = jobs_on(view, names, gpus_only=True)
+            batch = [target for target in candidates if run.is_forced or not jobs[target.name]]
+            pods = [None if is_automatic(view, target.labels) else pod_of(view, DRIVER, target) for target in batch]
+            return batch, pods, stopped(view, batch)
+
+        batch, pods, report = settle(run.connection, look)
+        if not report.ready and not (report := self._watch(partial(stopped, batch=batch))).ready:
             return report
         for target, pod in zip(batch, pods, strict=True):
             if pod:
