@@ -8,10 +8,11 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from gpunodes.adapters.files.catalogue import load_catalogue
 from gpunodes.cluster.surges import is_kept
 from gpunodes.core.errors import Failure
 from gpunodes.core.objects import annotations_of, name_of
-from gpunodes.core.snapshot import Unreadable, View
+from gpunodes.core.snapshot import Snapshot, Unreadable, View
 from gpunodes.core.text import count, some
 from gpunodes.engine.reading import settle
 from gpunodes.engine.run import Run
@@ -36,6 +37,7 @@ class Replacement:
         self._run, self._order = run, order
         self._scope = Scope(until=order.until, since=run.started)
         self._due_at_rounds: list[int] = []
+        self._last_look = Snapshot(load_catalogue())
         self.replaced: list[str] = []
 
     def carry_out(self) -> Report:
@@ -48,9 +50,10 @@ class Replacement:
         return report
 
     def _look(self) -> list[Standing]:
-        """Reads the sets, and takes over what a killed run has left on their nodes."""
+        """Reads the sets without their jobs, and takes over what a killed run has left on their nodes."""
         run = self._run
-        sets = settle(run.connection, partial(read_sets_and_jobs, order=self._order, is_forced=run.is_forced))
+        self._last_look = Snapshot(load_catalogue())
+        sets = settle(run.connection, partial(read_sets, order=self._order), self._last_look)
         for standing in sets:
             machines = [member.machine for member in standing.members] + standing.leaving
             run.ledger.note(standing.machine_set, machines)
@@ -63,6 +66,11 @@ class Replacement:
                     run.ledger.kept.add(name_of(member.node))
         return sets
 
+    def _with_jobs(self) -> list[Standing]:
+        """The sets of the last look, with their jobs. Only for choosing nodes: it can cost a scan of all pods."""
+        read = partial(read_sets_and_jobs, order=self._order, is_forced=self._run.is_forced)
+        return settle(self._run.connection, read, self._last_look)
+
     def _next_step(self, sets: list[Standing]) -> Report | None:
         if any(standing.surge for standing in sets):
             return self._finish_round(sets)
@@ -71,8 +79,9 @@ class Replacement:
             return Report() if is_done and not self._run.write_options.wait else self.wait_for_departure()
         if changes := deleted(sets, self._order) + still_outdated(sets, self._order):
             return Report(findings=changes)
-        if is_done:
-            return Report()
+        return Report() if is_done else self._next_round(self._with_jobs())
+
+    def _next_round(self, sets: list[Standing]) -> Report | None:
         if batch := next_batch(sets, self._order.at_once, self._run.is_forced):
             draining = still_draining(sets, self._order.at_once) if self._run.guard.patience else []
             if self._secure(sets, batch, draining):
@@ -132,13 +141,15 @@ class Replacement:
     def _end_round(self, has_arrived: bool) -> list[Standing]:
         """Brings the sets back to their size. Returns those that have no idle node to give up."""
         while True:
-            sets = self._look()
-            # With no surge, the record stays after a failure: a rerun must not give up a second GPU.
-            unfinished = [each for each in sets if each.surge and (has_arrived or each.surge.extra or each.is_resized)]
+            unfinished = _unfinished(self._look(), has_arrived)
+            if not unfinished:
+                return []
             if any(standing.is_shrinking for standing in unfinished):
                 if self.wait_for_departure():
                     raise Failure("The surge cannot be given back while the set is being scaled down.")
                 continue
+            sets = self._with_jobs()
+            unfinished = _unfinished(sets, has_arrived)
             choices = [(standing, leavers(standing, has_arrived, self._run.is_forced)) for standing in unfinished]
             endings = [(standing, going) for standing, going in choices if going is not None]
             if not endings:
@@ -198,6 +209,12 @@ class Replacement:
     def _write(self, steps: list[Step]) -> None:
         for group in side_by_side(steps):
             self._run.ledger.write_together(group)
+
+
+def _unfinished(sets: list[Standing], has_arrived: bool) -> list[Standing]:
+    """The sets whose round is to be ended."""
+    # With no surge, the record stays after a failure: a rerun must not give up a second GPU.
+    return [each for each in sets if each.surge and (has_arrived or each.surge.extra or each.is_resized)]
 
 
 def _members(sets: list[Standing]) -> list[Member]:

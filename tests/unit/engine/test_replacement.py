@@ -95,3 +95,11 @@ def test_a_killed_runs_deletion_mark_is_lifted_with_its_cordon():
     pool.job(1)
     assert not pool.replace(surge=0)[0].ready
     assert_tidy(pool, 2)
+
+
+def test_a_round_reads_the_old_nodes_pods_only_to_choose_it_after_its_cordon_and_before_it_goes():
+    pool, sent = Rounds(1), []
+    listing = pool.listing
+    pool.listing = lambda query: sent.append(query) or listing(query)
+    assert pool.replace()[0].ready
+    assert sum(query.guards_work and query.fields.endswith(pool.names[0]) for query in sent) == 3
