@@ -16,9 +16,9 @@ from gpunodes.plan.fix.edits import edit_steps
 from gpunodes.plan.fix.installs import complete, start_again
 from gpunodes.plan.fix.machines import plan_new_vms
 from gpunodes.plan.jobs import in_the_way
-from gpunodes.plan.operators.install import reinstall_guard
+from gpunodes.plan.operators.install import reinstall_guard, restarted_by_new_policy
 from gpunodes.plan.operators.restarts import restarted_by, with_restarts
-from gpunodes.plan.operators.rollout import gpu_nodes, unevictable_jobs
+from gpunodes.plan.operators.rollout import unevictable_jobs
 from gpunodes.plan.operators.stack import assuming
 from gpunodes.plan.steps import Plan, Step
 
@@ -34,8 +34,8 @@ def plan_remedies(view: View, findings: list[Finding], is_forced: bool = False) 
     plan.steps += _deletions(findings, queries.OPERATOR_GROUP)
     plan.extend(_edits(view, findings))
     # The rollout restarts these pods, once the operator has taken the change up.
-    pods = _deletions(findings, queries.POD)
-    plan.steps += [step for step in pods if not _is_restarted(step.obj, plan)]
+    pods, restarts = _deletions(findings, queries.POD), set(plan.restarts)
+    plan.steps += [step for step in pods if not (belongs_to(DRIVER, step.obj) and node_of(step.obj) in restarts)]
     if machines := [Machine(step.obj) for step in _deletions(findings, queries.MACHINE)]:
         new_vms = plan_new_vms(assuming(view, plan.steps), machines)
         plan.extend(new_vms)
@@ -70,10 +70,6 @@ def _deleted(found: Finding) -> list[tuple[Kind, Obj]]:
 def _deletions(findings: list[Finding], wanted: Kind) -> list[Step]:
     steps = (Step("delete", kind, obj, obj) for found in findings for kind, obj in _deleted(found) if kind == wanted)
     return list({step.ref: step for step in steps}.values())
-
-
-def _is_restarted(pod: Obj, plan: Plan) -> bool:
-    return belongs_to(DRIVER, pod) and node_of(pod) in plan.restarts
 
 
 def _drains(view: View, findings: list[Finding], is_forced: bool) -> Plan:
@@ -123,8 +119,5 @@ def _revival_guard(view: View, steps: list[Step]) -> list[Finding]:
 
 
 def _new_policy_guard(view: View, steps: list[Step]) -> Plan:
-    """Jobs outlive a ClusterPolicy that was deleted, but not the drivers that a new one starts."""
-    if not any(step.kind == queries.CLUSTER_POLICY and step.action == "create" for step in steps):
-        return Plan()
-    nodes = [target.name for target in gpu_nodes(view)]
+    nodes = restarted_by_new_policy(view, steps)
     return Plan(findings=in_the_way(view, nodes, gpus_only=True), drains=nodes)

@@ -30,7 +30,7 @@ from gpunodes.health.operators.olm import olm_trouble
 from gpunodes.plan.jobs import in_the_way
 from gpunodes.plan.operators.packages import Offer, example_in, find_offer, package_query
 from gpunodes.plan.operators.prerequisites import FirstPlanWritten, OperatorInstalled
-from gpunodes.plan.operators.rollout import driver_nodes
+from gpunodes.plan.operators.rollout import driver_nodes, gpu_nodes
 from gpunodes.plan.operators.tuning import legacy_driver, tuned_nfd, tuned_policy
 from gpunodes.plan.pools.choices import with_choice
 from gpunodes.plan.pools.terms import stored_terms
@@ -143,6 +143,13 @@ def reinstall_guard(view: View) -> list[Finding]:
     nodes = [target.name for target in driver_nodes(view) if is_automatic(view, target.labels)]
     fix = "Let them finish, or set the ClusterPolicy's spec.driver.upgradePolicy.autoUpgrade to false, or add --force."
     return [replace(found, remedy=Remedy(fix)) for found in in_the_way(view, nodes, gpus_only=True)]
+
+
+def restarted_by_new_policy(view: View, steps: list[Step]) -> list[str]:
+    """The nodes whose driver starts anew. Jobs outlive a deleted ClusterPolicy, but not the drivers of a new one."""
+    if not any(step.kind == queries.CLUSTER_POLICY and step.action == "create" for step in steps):
+        return []
+    return [target.name for target in gpu_nodes(view)]
 
 
 def offer_for(view: View, install: Install, options: Profile) -> tuple[Offer | None, list[Finding]]:

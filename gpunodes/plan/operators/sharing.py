@@ -1,6 +1,7 @@
 """MIG and time-slicing. Node labels choose them, so they apply to the set's nodes alone."""
 
 import copy
+import re
 from collections.abc import Iterator
 
 import yaml
@@ -92,13 +93,18 @@ def config_map(view: View, policy: Obj, namespace: str, sets: list[MachineSet]) 
     live = next(iter(view.need(queries.named(queries.CONFIG_MAP, name, namespace))), None)
     # Some of the plugin's fallbacks apply a lone entry to every node, so a neutral default stands beside ours.
     wanted = copy.deepcopy(live) or new_object(queries.CONFIG_MAP, name, namespace, data={"default": "version: v1\n"})
+    entries = ensure(wanted, "data")
     for slices in counts:
-        ensure(wanted, "data").setdefault(f"{TIME_SLICE_PREFIX}{slices}", _time_slicing_config(policy, sets, slices))
+        key = f"{TIME_SLICE_PREFIX}{slices}"
+        # An earlier pool may have written the entry for another resource. One that an admin has edited stays.
+        listed = set(re.findall(r"name: (\S+)", entries.get(key, "")))
+        if key not in entries or entries[key] == _time_slicing_config(listed, slices):
+            entries[key] = _time_slicing_config(listed | _sliced_resources(policy, sets, slices), slices)
     return Step("change" if live else "create", queries.CONFIG_MAP, wanted, live)
 
 
-def _time_slicing_config(policy: Obj, sets: list[MachineSet], slices: int) -> str:
-    """The device plugin's config file for those of the sets that have this many time-slices."""
+def _sliced_resources(policy: Obj, sets: list[MachineSet], slices: int) -> set[str]:
+    """What pods ask for on those of the sets that have this many time-slices."""
     # Under the mixed strategy each MIG profile is a resource of its own.
     mixed = dig(policy, "spec", "mig", "strategy") == "mixed"
     names = set()
@@ -106,5 +112,10 @@ def _time_slicing_config(policy: Obj, sets: list[MachineSet], slices: int) -> st
         if slices_of(machine_set) == slices:
             mig = mig_of(machine_set) if mixed else ""
             names.add(f"nvidia.com/mig-{mig}" if mig else "nvidia.com/gpu")
+    return names
+
+
+def _time_slicing_config(names: set[str], slices: int) -> str:
+    """The device plugin's config file that cuts these resources into so many time-slices."""
     resources = [{"name": name, "replicas": slices} for name in sorted(names)]
     return yaml.safe_dump({"version": "v1", "sharing": {"timeSlicing": {"resources": resources}}}, sort_keys=False)

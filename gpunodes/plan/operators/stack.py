@@ -17,8 +17,9 @@ from gpunodes.health.assess import operator_findings
 from gpunodes.health.compatibility import future_labels, stack_fit
 from gpunodes.health.operators.install import expect_operators, ignored_policies
 from gpunodes.health.report import Scope
+from gpunodes.plan.jobs import in_the_way
 from gpunodes.plan.operators.driver_image import judge_driver_image
-from gpunodes.plan.operators.install import plan_install, planned_policy, with_existing
+from gpunodes.plan.operators.install import plan_install, planned_policy, restarted_by_new_policy, with_existing
 from gpunodes.plan.operators.tuning import unknown_version
 from gpunodes.plan.operators.updates import plan_sharing, plan_updates
 from gpunodes.plan.profile import Profile
@@ -47,6 +48,7 @@ def plan_operators(view: View, sets: list[MachineSet], options: Profile, until: 
     """
     expect_stack(view)
     plan, afterwards = _plan_steps(view, sets, options)
+    plan.findings += _jobs_under_new_policy(view, plan)
     plan.findings += unknown_version(view, options.driver_version)
     plan.extend(judge_driver_image(afterwards, sets, options))
     plan.findings += _remaining_trouble(afterwards, plan, options)
@@ -77,6 +79,12 @@ def _plan_steps(view: View, sets: list[MachineSet], options: Profile) -> tuple[P
 def assuming(view: View, steps: list[Step]) -> View:
     """The cluster as the steps would leave the operators' settings."""
     return view.assuming([(_LISTED_IN[step.kind], step.obj) for step in steps if step.kind in _LISTED_IN])
+
+
+def _jobs_under_new_policy(view: View, plan: Plan) -> list[Finding]:
+    """With no device plugin, no further job can start there, so the nodes need no cordon."""
+    refusals = in_the_way(view, restarted_by_new_policy(view, plan.steps), gpus_only=True)
+    return [replace(found, remedy=Remedy("Let them finish, or add --force.")) for found in refusals]
 
 
 def _remaining_trouble(afterwards: View, plan: Plan, options: Profile) -> list[Finding]:

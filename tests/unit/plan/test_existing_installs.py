@@ -1,6 +1,7 @@
 """An install is recognised however it was made."""
 
 import pytest
+import yaml
 
 from gpunodes.cluster.machines import MachineSet
 from gpunodes.engine.reading import settle
@@ -45,6 +46,37 @@ def test_a_missing_policy_comes_from_the_installed_operators_example():
     world = World()
     world.drop("ClusterPolicy")
     assert [(step.action, step.kind.name) for step in planned(world).steps] == [("create", "ClusterPolicy")]
+
+
+def test_a_deleted_policy_is_not_made_again_under_a_job_that_has_outlived_it():
+    world = World()
+    world.drop("ClusterPolicy")
+    world.gpu_pod("trainer")
+    [found] = planned(world).findings
+    assert (found.code, found.is_error) == ("pods-in-the-way", True)
+    assert "--wait-for-jobs" not in found.remedy.text  # `install` does not cordon for this
+
+
+def time_sliced(name, mig=""):
+    machine_set = worker(name, machineType="a2-highgpu-1g")
+    labels = {"nvidia.com/device-plugin.config": "time-slice-4"} | ({"nvidia.com/mig.config": mig} if mig else {})
+    machine_set["spec"]["template"]["spec"]["metadata"] = {"labels": labels}
+    return machine_set
+
+
+def test_a_second_pool_with_as_many_time_slices_gets_them_for_its_own_mig_resource():
+    world = World()
+    world.policy["spec"] |= {"mig": {"strategy": "mixed"}, "devicePlugin": {"config": {"name": "plugin"}}}
+    [step] = planned(world, time_sliced("whole")).steps
+    world.objects.append(step.obj)
+    assert not planned(world, time_sliced("whole")).steps
+
+    [change] = planned(world, time_sliced("cut", "all-1g.5gb")).steps
+    resources = yaml.safe_load(change.obj["data"]["time-slice-4"])["sharing"]["timeSlicing"]["resources"]
+    assert resources == [{"name": "nvidia.com/gpu", "replicas": 4}, {"name": "nvidia.com/mig-1g.5gb", "replicas": 4}]
+
+    step.obj["data"]["time-slice-4"] += "flags: {failOnInitError: false}\n"  # now it is an admin's
+    assert not planned(world, time_sliced("cut", "all-1g.5gb")).steps
 
 
 @pytest.mark.parametrize(
