@@ -36,6 +36,13 @@ def package_query(product: Product) -> Query:
     return queries.named(queries.PACKAGE, product.packages[0], "openshift-marketplace")
 
 
+def subscribed_query(install: Install) -> Query:
+    """The list call for the Subscription's package. A catalog that is not a global one shows only in its namespace."""
+    spec = dig_map(install.subscription, "spec")
+    namespace = dig_text(spec, "sourceNamespace") or "openshift-marketplace"
+    return queries.named(queries.PACKAGE, dig_text(spec, "name"), namespace)
+
+
 def example_in(annotations: Obj, kind: str) -> Obj | None:
     """The example resource of this kind in a CSV's annotations."""
     try:
@@ -67,7 +74,7 @@ def subscribed_offers(view: View, install: Install) -> tuple[dict[str, Offer], s
     """What the Subscription's catalog offers by channel, and the channel that it follows; or why it offers none."""
     spec = dig_map(install.subscription, "spec")
     package, catalog = dig_text(spec, "name"), dig_text(spec, "source")
-    manifests = view.need(queries.named(queries.PACKAGE, package, "openshift-marketplace"))
+    manifests = view.need(subscribed_query(install))
     for status in (dig_map(manifest, "status") for manifest in manifests):
         if status.get("catalogSource") == catalog:
             return _offers(status), dig_text(spec, "channel") or dig_text(status, "defaultChannel"), None

@@ -16,6 +16,7 @@ from gpunodes.cluster.installs import GPU, Install, find_install, release_of
 from gpunodes.cluster.operands import DRIVER, pod_of
 from gpunodes.cluster.pods import is_ready
 from gpunodes.cluster.releases import LINES
+from gpunodes.cluster.targets import Target
 from gpunodes.core import queries
 from gpunodes.core.catalogue import Gpu
 from gpunodes.core.codes import Code
@@ -35,7 +36,7 @@ from gpunodes.plan.operators.channels import (
     unfinished_upgrade,
 )
 from gpunodes.plan.operators.install import with_existing
-from gpunodes.plan.operators.packages import Offer, package_query, subscribed_offers
+from gpunodes.plan.operators.packages import Offer, package_query, subscribed_offers, subscribed_query
 from gpunodes.plan.operators.restarts import with_restarts
 from gpunodes.plan.operators.rollout import driver_nodes, is_stale
 from gpunodes.plan.operators.stack import assuming, expect_stack
@@ -129,14 +130,25 @@ def _gpus(view: View) -> dict[str, list[tuple[Gpu, str]]]:
     return gpus
 
 
+def _stock_owners(view: View) -> list[Obj]:
+    return [owner for _, owner in driver_owners(view) if is_stock_driver(driver_settings(owner))]
+
+
+def _pinned_by_option(view: View) -> list[str]:
+    """The owners that --driver-version reaches. Beside NVIDIA's own, a pool's own image has versions of its own."""
+    return list(map(name_of, _stock_owners(view) or [owner for _, owner in driver_owners(view)]))
+
+
+def _nodes_served_by(view: View, owners: list[str]) -> list[Target]:
+    return [target for target in driver_nodes(view) if name_of(serving_driver(view, target.labels)) in owners]
+
+
 def _versions_to_pin(view: View, upgraded: Install, asked: str | None) -> dict[str, str]:
     """By owner: the version that was asked for, or else the last branch for a GPU that the new default has dropped."""
-    owners = [owner for _, owner in driver_owners(view)]
-    stock = [owner for owner in owners if is_stock_driver(driver_settings(owner))]
-    if asked:  # beside NVIDIA's own, a pool's own image has versions of its own
-        return {name_of(owner): asked for owner in stock or owners}
+    if asked:
+        return dict.fromkeys(_pinned_by_option(view), asked)
     gpus, versions = _gpus(view), {}
-    for owner in stock:
+    for owner in _stock_owners(view):
         settings = driver_settings(owner)
         limits = [gpu.last_driver for gpu, _ in gpus.get(name_of(owner), []) if gpu.last_driver in LEGACY_DRIVERS]
         last = min(filter(None, limits), default=None)
@@ -195,9 +207,7 @@ def _driver_lines(view: View, afterwards: View, upgraded: Install) -> list[str]:
     """For each owner, what its nodes run now and what they will."""
     owners, lines = [owner for _, owner in driver_owners(afterwards)], []
     for owner in owners:
-        nodes = [
-            target for target in driver_nodes(view) if name_of(serving_driver(view, target.labels)) == name_of(owner)
-        ]
+        nodes = _nodes_served_by(view, [name_of(owner)])
         running = sorted({target.labels[_RUNNING_DRIVER] for target in nodes if _RUNNING_DRIVER in target.labels})
         settings = driver_settings(owner)
         version, branch = dig_text(settings, "version"), _final_branch(view, upgraded, settings)
@@ -213,7 +223,8 @@ def _driver_lines(view: View, afterwards: View, upgraded: Install) -> list[str]:
 
 def _way_back(view: View, is_resumed: bool) -> str:
     """The command that puts today's driver back. Halfway through a rollout, that is the one on an outdated node."""
-    pods = [pod for target in driver_nodes(view) if (pod := pod_of(view, DRIVER, target))]
+    nodes = _nodes_served_by(view, _pinned_by_option(view))
+    pods = [pod for target in nodes if (pod := pod_of(view, DRIVER, target))]
     old = [pod for pod in pods if is_stale(view, pod)] or ([] if is_resumed else pods)
     if not old:
         return ""
@@ -226,7 +237,7 @@ def _way_back(view: View, is_resumed: bool) -> str:
 def newer_channel(view: View) -> str:
     """The channel of the next release line, if the catalog has one that supports this cluster."""
     install = find_install(view, GPU)
-    if not install.subscription or view.listing(package_query(GPU)).problem:
+    if not install.subscription or view.listing(subscribed_query(install)).problem:
         return ""
     offers = subscribed_offers(view, install)[0].values()
     newer = [

@@ -188,3 +188,24 @@ def test_the_default_driver_of_an_operator_newer_than_the_table_is_not_claimed()
     world = running()
     offered(world).append({"name": "v27.1", "currentCSV": packages.csv_name(packages.GPU, "27.1.0")})
     assert "branch 595 or newer" in upgrade(world, channel="v27.1").plan.notes[1]
+
+
+def test_a_catalog_in_the_operators_own_namespace_is_followed():
+    """Its packages are listed only in that namespace."""
+    world = running("26.3.1")
+    world.one("Subscription", "gpu")["spec"]["sourceNamespace"] = GPU_NAMESPACE
+    world.one("PackageManifest", packages.GPU)["metadata"]["namespace"] = GPU_NAMESPACE
+    planned = upgrade(world)
+    assert (errors(planned.plan), [stop.channel for stop in planned.route]) == (set(), ["v26.3"])
+
+
+def test_the_way_back_is_not_the_version_of_a_pools_own_image():
+    world = running(nodes=2)
+    world.policy["spec"]["driver"]["useNvidiaDriverCRD"] = True
+    own = {"repository": "quay.test/me", "image": "driver", "version": "570.1.2", "nodeSelector": {"pool": "secure"}}
+    world.add("NVIDIADriver", "secure", spec=own)
+    world.add("NVIDIADriver", "default", spec={"default": True})
+    world.labels["pool"] = "secure"
+    signed, stock = (pod["spec"]["containers"][0] for pod in world.all("Pod", "nvidia-driver"))
+    signed["image"] = "quay.test/me/driver:570.1.2-rhel9.6"
+    assert stock["image"].partition("@")[2] in upgrade(world, driver_version="580").way_back
