@@ -1,10 +1,11 @@
 """Deleting Machines that have failed, so that their sets ask for new VMs."""
 
+from collections import Counter
+
 from gpunodes.cluster.machines import Machine, MachineSet, autoscale_range, find_set
 from gpunodes.cluster.pools import pool_of
 from gpunodes.core import queries
 from gpunodes.core.findings import errors
-from gpunodes.core.objects import name_of
 from gpunodes.core.snapshot import View
 from gpunodes.core.text import count, dollars
 from gpunodes.health.compatibility import stack_fit
@@ -20,10 +21,9 @@ def plan_new_vms(view: View, machines: list[Machine]) -> Plan:
     plan = Plan(steps=[Step("delete", queries.MACHINE, machine, machine) for machine in machines])
     plan.drains = [machine.node_name for machine in machines if machine.node_name and may_run_pods(view, machine)]
     plan.findings += in_the_way(view, plan.drains)
-    set_names = [machine.set_name for machine in machines]
-    for name in dict.fromkeys(set_names):
+    for name, new_vms in Counter(machine.set_name for machine in machines).items():
         if machine_set := find_set(view, name):
-            plan.sets.append(_set_plan(view, machine_set, set_names.count(name)))
+            plan.sets.append(_set_plan(view, machine_set, new_vms))
     for planned in plan.sets:
         pool = pool_of(view, planned.name)
         cap = stored_terms(pool.sets if pool else [planned.wanted]).max_price
@@ -42,4 +42,4 @@ def _set_plan(view: View, machine_set: MachineSet, new_vms: int) -> SetPlan:
 def _price_note(planned: SetPlan) -> str:
     hourly = planned.hardware.hourly
     price = "an unknown price" if hourly is None else f"about {dollars(hourly * planned.new_vms)}/hour"
-    return f"{name_of(planned.wanted)} then starts {count(planned.new_vms, 'new VM')}, at {price}."
+    return f"{planned.name} then starts {count(planned.new_vms, 'new VM')}, at {price}."

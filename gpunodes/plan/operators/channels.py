@@ -4,7 +4,7 @@ import copy
 from dataclasses import replace
 
 from gpunodes.cluster.installs import GPU, find_install, own_csvs, release_of
-from gpunodes.cluster.olm import APPROVAL, UPGRADE_TO, awaits_approval, pending_version, subscribed_plan
+from gpunodes.cluster.olm import UPGRADE_TO, awaits_approval, pending_version, subscribed_plan
 from gpunodes.cluster.releases import LINES
 from gpunodes.cluster.upgrades import is_held
 from gpunodes.core import queries
@@ -32,6 +32,7 @@ from gpunodes.core.stages import Stage, State
 from gpunodes.core.text import command, some, suggestion
 from gpunodes.health.operators.olm import plan_failure
 from gpunodes.plan.operators.packages import Offer, subscribed_offers
+from gpunodes.plan.operators.prerequisites import approving
 from gpunodes.plan.steps import Step
 from gpunodes.rules.stack import operator_support
 
@@ -177,9 +178,7 @@ def has_arrived(view: View, stop: Offer) -> bool:
 def approval(view: View, stop: Offer) -> Step | None:
     """The step that approves the plan on the way to the stop, once OLM has finished writing it."""
     plan = _plan_towards(view, stop)
-    if not plan:
-        return None
-    return Step("change", queries.INSTALL_PLAN, plan | {"spec": plan["spec"] | APPROVAL["spec"]}, plan)
+    return approving(plan) if plan else None
 
 
 def _waiting_version(view: View) -> Version:

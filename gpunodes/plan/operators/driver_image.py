@@ -22,7 +22,7 @@ from gpunodes.cluster.releases import NVIDIA_DRIVERS_HAVE_POLICIES, os_tag
 from gpunodes.core import queries
 from gpunodes.core.codes import Code
 from gpunodes.core.findings import Finding, finding
-from gpunodes.core.objects import Obj, dig, dig_list, dig_map, dig_text, first, labels_of, name_of, ref
+from gpunodes.core.objects import Obj, dig, dig_list, dig_text, first, labels_of, name_of, ref
 from gpunodes.core.queries import Kind, Query
 from gpunodes.core.snapshot import View
 from gpunodes.core.stages import State
@@ -139,18 +139,19 @@ def _not_in_force(view: View, sets: list[MachineSet], image: DriverImage, option
 
 def _blocked_registry(view: View, image: DriverImage) -> Iterator[Finding]:
     """Whether the cluster's image policy keeps nodes from pulling it."""
-
-    def lists(key: str) -> bool:
-        entries = dig_list(sources, key)
-        return any(fnmatchcase(name, entry) for entry in entries for name in prefixes)
-
     config = first(view.peek(_IMAGE_CONFIGS))
-    sources, parts = dig_map(config, "spec", "registrySources"), image.name.split("/")
-    prefixes = ["/".join(parts[: length + 1]) for length in range(len(parts))]
+    allowed = dig_list(config, "spec", "registrySources", "allowedRegistries")
     # A blocked registry may still be served by a mirror, which is the usual reason to block one.
-    is_blocked = lists("blockedRegistries")
-    if is_blocked or (sources.get("allowedRegistries") and not lists("allowedRegistries")):
+    is_blocked = _is_listed(image, dig_list(config, "spec", "registrySources", "blockedRegistries"))
+    if is_blocked or (allowed and not _is_listed(image, allowed)):
         message = f"The cluster's image policy does not let nodes pull from {image.repository}."
         fix = "Allow it, or mirror the image: oc edit images.config.openshift.io cluster"
         state = State.WARNING if is_blocked else State.FATAL
         yield finding(Code.IMAGE_PULL, message, ref("Image", config), fix=fix, state=state)
+
+
+def _is_listed(image: DriverImage, entries: list[str]) -> bool:
+    """An entry names a registry, or a path in one, and may have a wildcard."""
+    parts = image.name.split("/")
+    prefixes = ["/".join(parts[: length + 1]) for length in range(len(parts))]
+    return any(fnmatchcase(prefix, entry) for entry in entries for prefix in prefixes)

@@ -5,11 +5,18 @@ from dataclasses import dataclass, replace
 
 from gpunodes.cluster.installs import Product, find_install
 from gpunodes.cluster.olm import APPROVAL, may_approve, unapproved_first_plan
+from gpunodes.core import queries
 from gpunodes.core.findings import Finding
+from gpunodes.core.objects import Obj
 from gpunodes.core.snapshot import View
 from gpunodes.health.operators.install import awaiting_olm
 from gpunodes.plan.operators.tuning import pin
 from gpunodes.plan.steps import Step
+
+
+def approving(plan: Obj) -> Step:
+    """The step that approves an InstallPlan."""
+    return Step("change", queries.INSTALL_PLAN, plan | {"spec": plan["spec"] | APPROVAL["spec"]}, plan)
 
 
 @dataclass(frozen=True)
@@ -23,7 +30,7 @@ class FirstPlanWritten:
         plan = unapproved_first_plan(view, install)
         if not plan or not may_approve(view, install, plan):
             return None
-        return Step("change", step.kind, plan | {"spec": plan["spec"] | APPROVAL["spec"]}, plan)
+        return approving(plan)
 
     def is_overtaken(self, view: View) -> bool:
         return bool(find_install(view, self.product).csv)

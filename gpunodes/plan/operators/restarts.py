@@ -54,7 +54,8 @@ def nodes_to_hold(view: View, plan: Plan) -> list[Target]:
     if any(map(_changes_drivers, plan.steps)) or (plan.steps and plan.restarts):
         return driver_nodes(view)
     # With nothing to write, this is the rest of a rollout, and the nodes that it has done are left alone.
-    return [target for target in driver_nodes(view) if target.name in plan.restarts] if plan.restarts else []
+    restarts = set(plan.restarts)
+    return [target for target in driver_nodes(view) if target.name in restarts] if restarts else []
 
 
 def _changes_drivers(step: Step) -> bool:

@@ -59,7 +59,7 @@ def leavers(standing: Standing, has_arrived: bool, is_forced: bool) -> list[Memb
         return [member for member in members if not member.has_error and (is_forced or not member.jobs)]
 
     new = free(_least_worth_first(standing.new))
-    others = [member for member in standing.due if not member.is_new and member not in standing.old]
+    others = set(standing.due).difference(standing.new, standing.old)
     old = free([*standing.old, *_least_worth_first(others)])
     ranked = failed + old + new if has_arrived else failed + new
     # A new node that works and has been given a job takes an old one's place. Only if that ends the round, or a
@@ -84,7 +84,7 @@ def to_keep(standing: Standing, old: list[Member]) -> list[Obj]:
     return [member.node for member in members if member.node]
 
 
-def _least_worth_first(members: list[Member]) -> list[Member]:
+def _least_worth_first(members: Iterable[Member]) -> list[Member]:
     def worth(member: Member) -> tuple[object, ...]:
         # A cordoned one comes early, so that a second look makes the same choice.
         return len(member.jobs), member.works, not member.is_cordoned, created(member.machine), member.name

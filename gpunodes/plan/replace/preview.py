@@ -4,7 +4,6 @@ import copy
 from collections import Counter
 
 from gpunodes.cluster.gitops import gitops_owner
-from gpunodes.cluster.machines import is_gpu
 from gpunodes.cluster.surges import KEPT, NO_SCALE_DOWN, is_kept
 from gpunodes.core import queries
 from gpunodes.core.codes import Code
@@ -22,7 +21,7 @@ from gpunodes.plan.replace.standing import Order, Standing, read_sets
 from gpunodes.plan.replace.writes import catch_up
 from gpunodes.plan.sets.cloud import Cloud
 from gpunodes.plan.sets.drift import differences
-from gpunodes.plan.sets.resize import lift_old_cordons, mark_step
+from gpunodes.plan.sets.resize import lift_old_cordons, mark_step, not_gpu
 from gpunodes.plan.steps import Plan, SetPlan, Step
 
 
@@ -53,8 +52,8 @@ def plan_replace(view: View, order: Order, options: Profile, cloud: Cloud | None
 
 def _refusals(view: View, standing: Standing) -> list[Finding]:
     subject, owner = ref("MachineSet", standing.machine_set), gitops_owner(standing.machine_set)
-    if not is_gpu(standing.machine_set, view.catalogue):
-        return [finding(Code.NOT_A_GPU_SET, f"{standing.name} has no GPUs.")]
+    if no_gpus := not_gpu(view, standing.machine_set):
+        return no_gpus
     if not standing.due:
         return []
     if too_late := passed_deadline(standing.machine_set, view.now):
