@@ -40,7 +40,13 @@ def current(pods: list[Obj]) -> Obj | None:
 
 def daemon_pod(view: View, daemon_set: Obj, node: str) -> Obj | None:
     on_node = view.index(queries.pods_in(namespace_of(daemon_set)), node_of).get(node, [])
-    return current([pod for pod in on_node if name_of(pod).startswith(name_of(daemon_set))])
+    return current([pod for pod in on_node if _is_made_by(pod, name_of(daemon_set))])
+
+
+def _is_made_by(pod: Obj, name: str) -> bool:
+    """A Helm chart starts all its DaemonSets' names alike, so the pod's name counts only if it shows no owner."""
+    owner = controller_of(pod).get("name")
+    return owner == name if owner else name_of(pod).startswith(name)
 
 
 def unfinished(pod: Obj) -> list[Obj]:
@@ -62,10 +68,16 @@ def forbids_eviction(budget: Obj, pod: Obj) -> bool:
     # A drain leaves a DaemonSet's pods alone, and a budget does not cover a pod that has yet to start.
     if is_deleting(pod) or controller_of(pod).get("kind") == "DaemonSet" or dig(pod, "status", "phase") == "Pending":
         return False
-    if not holds(pod, "Ready") and dig(budget, "spec", "unhealthyPodEvictionPolicy") == "AlwaysAllow":
+    if not holds(pod, "Ready") and _lets_unready_pods_go(budget):
         return False
     selector = dig_map(budget, "spec", "selector")
     return namespace_of(pod) == namespace_of(budget) and selects(selector, labels_of(pod))
+
+
+def _lets_unready_pods_go(budget: Obj) -> bool:
+    """By default they may go while the application has all the healthy pods that it needs."""
+    healthy, needed = (dig(budget, "status", key) or 0 for key in ("currentHealthy", "desiredHealthy"))
+    return dig(budget, "spec", "unhealthyPodEvictionPolicy") == "AlwaysAllow" or 0 < needed <= healthy
 
 
 def held_at(pod: Obj) -> str:

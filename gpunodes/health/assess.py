@@ -145,7 +145,7 @@ def _sets(view: View, fleet: Fleet, scope: Scope, others_work: bool) -> Iterator
 
 def _machines_by_set(fleet: Fleet) -> defaultdict[str, list[Machine]]:
     machines: defaultdict[str, list[Machine]] = defaultdict(list)
-    for target in fleet.wanted:
+    for target in fleet.wanted + fleet.without_gpus:
         machines[name_of(target.machine_set)].append(target.machine)
     return machines
 
@@ -167,7 +167,12 @@ def _without_a_node(view: View, machine_set: MachineSet, scope: Scope) -> Iterat
     broken_rules = (
         judge(machine_set, view.catalogue, release_of(view), view.now.date()) if machine_set.vm.is_gcp else []
     )
-    for found in errors([*broken_rules, *stack_fit(view, machine_set)]):
+    try:
+        misfits = list(stack_fit(view, machine_set))
+    except Unreadable as error:
+        misfits = []
+        yield could_not_read(error, Stage.OPERATOR)
+    for found in errors(broken_rules + misfits):
         if scope.covers(found.stage):
             yield replace(found, objects=found.objects or (subject,))
 
@@ -178,13 +183,24 @@ def _absent(view: View, fleet: Fleet, scope: Scope) -> Iterator[Finding]:
     for name in scope.machine_sets:
         if name not in set_names:
             yield _no_such_set(view, name, scope)
-    node_names = {target.name for target in fleet.wanted} | {name_of(target.machine) for target in fleet.wanted}
+    node_names = _names_of(fleet.wanted)
     for name in scope.nodes:
         if name not in node_names:
-            known = map(name_of, view.peek(queries.NODES))
-            yield finding(Code.NO_GPU_NODES, f"There is no node {name}.{suggestion(name, known)}")
+            yield _no_such_node(view, name, fleet)
     if not any((fleet.machine_sets, fleet.wanted, scope.machine_sets, scope.nodes)):
         yield _no_gpus_at_all(view)
+
+
+def _names_of(targets: list[Target]) -> set[str]:
+    """A node can be asked about by its own name or by its Machine's."""
+    return {name for target in targets for name in (target.name, name_of(target.machine))}
+
+
+def _no_such_node(view: View, name: str, fleet: Fleet) -> Finding:
+    known = [name_of(node) for node in view.peek(queries.NODES)]
+    if name in known or name in _names_of(fleet.leaving):
+        return finding(Code.NO_GPU_NODES, f"Node {name} is being deleted.")
+    return finding(Code.NO_GPU_NODES, f"There is no node {name}.{suggestion(name, known)}")
 
 
 def _no_such_set(view: View, name: str, scope: Scope) -> Finding:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gpunodes.cluster.features import is_amd, nvidia_pci_label
+from gpunodes.cluster.features import FEATURE, is_amd, nvidia_pci_label
 from gpunodes.cluster.gpus import dra_devices, gpu_resources
 from gpunodes.cluster.machines import Machine, MachineSet, is_gpu, peek_machine_sets, peek_machines
 from gpunodes.cluster.targets import Target
@@ -20,6 +20,7 @@ class Fleet:
     machine_sets: list[MachineSet]
     wanted: list[Target]
     leaving: list[Target]  # Machines that are being deleted
+    without_gpus: list[Target]  # the sets' other Machines: on bare metal, one set holds hosts of every kind
 
 
 def _shows_gpus(view: View, node: Obj) -> bool:
@@ -44,12 +45,14 @@ def find_fleet(view: View, scope: Scope) -> Fleet:
     sets = {name_of(machine_set): machine_set for machine_set in peek_machine_sets(view)}
     machines = peek_machines(view)
 
-    targets = _gpu_targets(view, _pair_up(sets, machines, nodes), scope)
+    everything = _pair_up(sets, machines, nodes)
+    targets = _gpu_targets(view, everything, scope)
     gpu_sets = _gpu_sets(view, sets, targets)
     if scope.machine_sets or scope.nodes:
         gpu_sets = [machine_set for machine_set in gpu_sets if name_of(machine_set) in scope.machine_sets]
         targets = [target for target in targets if _is_named(target, scope)]
-    return _by_fate(gpu_sets, targets)
+    wanted, leaving = _by_fate(targets)
+    return Fleet(gpu_sets, wanted, leaving, _without_gpus(everything, targets, gpu_sets))
 
 
 def _names_only_nodes(scope: Scope, nodes: dict[str, Obj]) -> bool:
@@ -106,7 +109,7 @@ def _is_named(target: Target, scope: Scope) -> bool:
     )
 
 
-def _by_fate(gpu_sets: list[MachineSet], targets: list[Target]) -> Fleet:
+def _by_fate(targets: list[Target]) -> tuple[list[Target], list[Target]]:
     """Sorts the targets into those that stay and those whose Machine is being deleted."""
     wanted, leaving = [], []
     for target in sorted(targets, key=lambda target: target.name):
@@ -114,7 +117,20 @@ def _by_fate(gpu_sets: list[MachineSet], targets: list[Target]) -> Fleet:
             leaving.append(target)
         elif not is_deleting(target.machine_set):
             wanted.append(target)
-    return Fleet(gpu_sets, wanted, leaving)
+    return wanted, leaving
+
+
+def _without_gpus(everything: list[Target], with_gpus: list[Target], gpu_sets: list[MachineSet]) -> list[Target]:
+    """The GPU sets' Machines that stay, and on whose nodes NFD has looked and found no GPU."""
+    set_names, gpu_names = set(map(name_of, gpu_sets)), {target.name for target in with_gpus}
+    return [
+        target
+        for target in everything
+        if target.name not in gpu_names
+        and name_of(target.machine_set) in set_names
+        and not is_deleting(target.machine)
+        and any(key.startswith(FEATURE) for key in target.labels)
+    ]
 
 
 def offers_all_gpus(view: View, target: Target) -> bool:

@@ -12,6 +12,7 @@ from gpunodes.core.objects import (
     Obj,
     dig,
     dig_list,
+    dig_map,
     dig_text,
     holds,
     name_of,
@@ -114,8 +115,6 @@ def _budget_forbids(machine: Machine, budget: Obj, pod: Obj) -> Finding:
         f"PodDisruptionBudget {namespace_of(budget)}/{name_of(budget)} forbids evicting pod {name_of(pod)}. "
         "The VM is still billed."
     )
-    # With every pod healthy and still no disruption allowed, none ever will be.
-    is_fatal = dig(budget, "status", "currentHealthy") == dig(budget, "status", "expectedPods")
     return finding(
         Code.DRAIN_BLOCKED,
         message,
@@ -123,8 +122,17 @@ def _budget_forbids(machine: Machine, budget: Obj, pod: Obj) -> Finding:
         ref("PodDisruptionBudget", budget),
         evidence="disruptionsAllowed: 0",
         fix=command("oc", "edit", "pdb", name_of(budget), "-n", namespace_of(budget)),
-        state=State.error(fatal=is_fatal),
+        state=State.error(fatal=_never_allows(budget)),
     )
+
+
+def _never_allows(budget: Obj) -> bool:
+    """With every pod healthy and still no disruption allowed, none ever will be."""
+    status = dig_map(budget, "status")
+    # An eviction spends the budget at once, and its pod counts as healthy until the controller has looked again.
+    if status.get("disruptedPods") or status.get("observedGeneration") != dig(budget, "metadata", "generation"):
+        return False
+    return status.get("currentHealthy") == status.get("expectedPods")
 
 
 def _by_the_event(view: View, machine: Machine) -> Finding | None:

@@ -35,6 +35,9 @@ def reclaimed(view: View, machine: Machine, node: Obj | None) -> Finding:
     # OpenShift's own check acts on these two signs alone. A VM that stops with no notice shows neither.
     noticed = machine.phase == "Failed" or holds(node, "Terminating")
     evidence = _state_evidence(machine)
+    if not noticed and view.listing(queries.HEALTH_CHECKS).problem:
+        message = "The Spot VM was reclaimed. The MachineHealthChecks that might replace it could not be read."
+        return _not_replaced(machine, message, evidence, State.ERROR)
     if not noticed and not any(_acts_on_silence(check, node) for check in allowed):
         return _not_replaced(machine, "The Spot VM was reclaimed, and nothing will replace it.", evidence, State.FATAL)
     if _is_overdue(view, machine, node, noticed):

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from gpunodes.cluster.drivers import is_stock_driver
+from gpunodes.cluster.drivers import driver_settings, is_stock_driver, serving_driver
 from gpunodes.cluster.features import OS_BUILD_LABEL
 from gpunodes.cluster.installs import cluster_policy
 from gpunodes.cluster.operands import DRIVER, TOOLKIT, VALIDATOR, is_expected, pod_of, ready_since
@@ -114,7 +114,7 @@ def _toolkit_tag_missing(view: View, target: Target, pod: Obj) -> Finding | None
     """Whether the Driver Toolkit, in which the stock driver is built, has no image for the node's OS."""
     build, policy = target.labels.get(OS_BUILD_LABEL, ""), cluster_policy(view)
     opted_out = dig(policy, "spec", "operator", "use_ocp_driver_toolkit") is False
-    if not build or opted_out or not is_stock_driver(dig(policy, "spec", "driver") or {}):
+    if not build or opted_out or not is_stock_driver(driver_settings(serving_driver(view, target.labels))):
         return None
     tags = _toolkit_tags(view)
     operator_says_so = labels_of(pod).get("openshift.driver-toolkit.rhcos-image-missing") == "true"

@@ -205,7 +205,8 @@ def _held_by_pool(view: View, pool: Obj, target: Target) -> Finding | None:
     """Whether this pool is updating the node, or has failed to."""
     notes, said = annotations_of(target.node), _degraded(pool)
     state = notes.get(f"{_MCO}state")
-    pool_blames_node = said and (not state or target.name in said)
+    is_named = re.search(rf"(?<![\w-]){re.escape(target.name)}(?![\w-])", said)  # worker-1 is not worker-10
+    pool_blames_node = said and (not state or is_named)
     if state in ("Degraded", "Unreconcilable") or pool_blames_node:
         message = f"MachineConfigPool {name_of(pool)} is degraded, and the node cannot finish updating."
         evidence = notes.get(f"{_MCO}reason") or said
