@@ -35,7 +35,7 @@ def os_build(node: Obj | None) -> str:
 
 def has_amd_labeller(labels: dict[str, str]) -> bool:
     """Whether AMD's node labeller, which needs neither NFD nor an operator, has found a GPU."""
-    return any(key.startswith(("beta.amd.com/gpu.", "amd.com/gpu.")) for key in labels)
+    return any(key.startswith(("beta.amd.com/gpu.", "amd.com/gpu.")) for key in labels if "amd.com" in key)
 
 
 def is_amd(view: View, node: Obj) -> bool:
@@ -47,4 +47,4 @@ def is_amd(view: View, node: Obj) -> bool:
     ):
         return True
     # Plenty of servers have a small AMD display chip, so the PCI label counts only where the operator is set up.
-    return any("1002" in key and _AMD_PCI.match(key) for key in labels) and bool(view.peek(queries.DEVICE_CONFIGS))
+    return any(_AMD_PCI.match(key) for key in labels if "1002" in key) and bool(view.peek(queries.DEVICE_CONFIGS))

@@ -176,7 +176,7 @@ def _precedence(instance: Obj) -> tuple[bool, object]:
 
 def cluster_policy(view: View) -> Obj | None:
     """The one ClusterPolicy that the operator acts on."""
-    return min(view.peek(queries.POLICIES), key=_precedence, default=None)
+    return view.once(cluster_policy, lambda: min(view.peek(queries.POLICIES), key=_precedence, default=None))
 
 
 def nfd_worker(view: View) -> Obj | None:
@@ -193,11 +193,13 @@ def _is_nfd_worker(daemon_set: Obj) -> bool:
 
 def standalone_plugin(view: View) -> Obj | None:
     """The DaemonSet of an NVIDIA device plugin that someone runs without the operator."""
-    for daemon_set in view.peek(queries.DAEMON_SETS):
-        is_plugin = re.search(r"nvidia.*device-plugin", name_of(daemon_set))
-        if is_plugin and not dig(daemon_set, "metadata", "ownerReferences"):
-            return daemon_set
-    return None
+    daemon_sets = view.peek(queries.DAEMON_SETS)
+    return view.once(standalone_plugin, lambda: next(filter(_is_standalone_plugin, daemon_sets), None))
+
+
+def _is_standalone_plugin(daemon_set: Obj) -> bool:
+    is_plugin = bool(re.search(r"nvidia.*device-plugin", name_of(daemon_set)))
+    return is_plugin and not dig(daemon_set, "metadata", "ownerReferences")
 
 
 def pod_template(daemon_set: Obj | None) -> Obj:

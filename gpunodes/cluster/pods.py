@@ -35,6 +35,8 @@ def node_of(pod: Obj) -> str:
 
 def current(pods: list[Obj]) -> Obj | None:
     """Of a pod and its replacements, the one that counts."""
+    if len(pods) == 1:  # as nearly always, and ranking it would be much of the cost of judging a node
+        return pods[0]
     return max(pods, key=lambda pod: (not is_deleting(pod), is_ready(pod), created(pod)), default=None)
 
 

@@ -1,6 +1,7 @@
 """A GPU node with its Machine and MachineSet, whichever of them exist."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from gpunodes.cluster.machines import Machine, MachineSet
 from gpunodes.core.objects import Obj, labels_of, name_of
@@ -14,7 +15,7 @@ class Target:
     machine: Machine
     node: Obj | None
 
-    @property
+    @cached_property
     def name(self) -> str:
         return name_of(self.node or self.machine)
 

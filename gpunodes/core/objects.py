@@ -78,7 +78,11 @@ def controller_of(obj: Obj) -> Obj:
 
 
 def condition(obj: Obj | None, type_: str) -> Obj:
-    return next((entry for entry in dig_list(obj, "status", "conditions") if entry.get("type") == type_), {})
+    conditions: list[Obj] = dig_list(obj, "status", "conditions")
+    for entry in conditions:
+        if entry.get("type") == type_:
+            return entry
+    return {}
 
 
 def holds(obj: Obj | None, type_: str) -> bool:

@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Iterable
 from datetime import datetime
+from functools import lru_cache
 
 from gpunodes.core.redaction import redact, redact_arguments
 
@@ -18,6 +19,7 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(" ", _ESCAPE_SEQUENCE.sub("", text))
 
 
+@lru_cache(maxsize=64)  # nodes with one fault share its words, and redacting is slow
 def one_line(text: str, limit: int = 400) -> str:
     """Outside text as one short, safe line. A long one keeps both ends: Go errors put the cause last."""
     # Redacted first: a cut could part a secret from the name that gives it away.

@@ -67,9 +67,12 @@ def _rejected(view: View, target: Target) -> list[Obj]:
 
 def _rejected_over_a_failed_gpu(view: View, target: Target) -> Obj | None:
     """The newest such pod, unless the node or its device plugin has started since."""
+    rejected = _rejected(view, target)
+    if not rejected:
+        return None
     plugin = current(view.index(PLUGIN.source, node_of).get(target.name, [])) if PLUGIN.source else None
     since = max(changed(target.node), changed(plugin))
-    for pod in _rejected(view, target):
+    for pod in rejected:
         match = recognise(view, _said(pod), Place.ADMISSION) if _arrival(pod) >= since else None
         if match and match.signature.code is Code.GPU_FAILED:
             return pod

@@ -4,7 +4,7 @@ import re
 from collections.abc import Hashable
 from datetime import datetime, timedelta
 
-from gpunodes.cluster.events import event_subject, event_time
+from gpunodes.cluster.events import event_subject, event_time, events_by_machine
 from gpunodes.cluster.machines import Machine, peek_machines
 from gpunodes.core import queries
 from gpunodes.core.codes import Code
@@ -127,8 +127,8 @@ def failed_insert(view: View, machine: Machine, replaced_since: datetime | None)
     attempts = _set_inserts(view, machine)
     insert = _deciding(attempts[name_of(machine)]) if name_of(machine) in attempts else None
     if not insert and replaced_since:
-        latest = {name: _deciding(inserts) for name, inserts in attempts.items()}
-        insert = _predecessors_insert(machine, latest, set(map(name_of, peek_machines(view))), replaced_since)
+        gone = view.once((_of_gone_machines, _question(machine)), lambda: _of_gone_machines(view, attempts))
+        insert = _predecessors_insert(machine, gone, replaced_since)
     problems = dig_list(insert, "error", "errors")
     return other_refusal(" ".join(map(_spelt, problems)), machine) if problems else None
 
@@ -145,9 +145,13 @@ def inserts_by_vm(operations: list[Obj] | None) -> dict[str, list[Obj]]:
     return attempts
 
 
+def _question(machine: Machine) -> Operations:
+    return Operations(machine.project, machine.vm.zone, machine.group)
+
+
 def _set_inserts(view: View, machine: Machine) -> dict[str, list[Obj]]:
     """The attempts for the Machine and its siblings, from one question."""
-    question = Operations(machine.project, machine.vm.zone, machine.group)
+    question = _question(machine)
     if not question.project or not question.zone:
         return {}
 
@@ -166,21 +170,24 @@ def _names_in_question(view: View, siblings: list[Machine]) -> tuple[str, ...]:
     names = set(map(name_of, waiting))
     if any(machine.is_interruptible for machine in waiting):
         earliest = min(map(created, waiting)) - _SUCCESSOR_GAP
-        pattern = re.compile(re.escape(waiting[0].group) + r"-\w{5}")
-        for name, events in view.index(queries.events_in(MACHINE_API), event_subject).items():
-            if pattern.fullmatch(name) and max(map(event_time, events)) >= earliest:
+        for name, events in events_by_machine(view, waiting[0].group).items():
+            if max(map(event_time, events)) >= earliest:
                 names.add(name)
     return tuple(sorted(names))
 
 
-def _predecessors_insert(machine: Machine, latest: dict[str, Obj], present: set[str], since: datetime) -> Obj | None:
+def _of_gone_machines(view: View, attempts: dict[str, list[Obj]]) -> dict[str, Obj]:
+    """The deciding insert of each VM whose Machine is gone."""
+    present = set(map(name_of, peek_machines(view)))
+    return {name: _deciding(inserts) for name, inserts in attempts.items() if name not in present}
+
+
+def _predecessors_insert(machine: Machine, gone: dict[str, Obj], since: datetime) -> Obj | None:
     """The last insert, shortly before this Machine was made, for one of its set that is gone now."""
-    earliest = max(since, created(machine) - _SUCCESSOR_GAP)
-    candidates = []
-    for name, insert in latest.items():
-        is_gone_sibling = name not in present and len(name) == len(name_of(machine))
-        if is_gone_sibling and earliest <= _inserted(insert) <= created(machine):
-            candidates.append(insert)
+    latest, length = created(machine), len(name_of(machine))
+    earliest = max(since, latest - _SUCCESSOR_GAP)
+    of_siblings = (insert for name, insert in gone.items() if len(name) == length)
+    candidates = [insert for insert in of_siblings if earliest <= _inserted(insert) <= latest]
     return max(candidates, key=_inserted, default=None)
 
 

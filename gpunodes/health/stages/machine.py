@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from datetime import timedelta
 
-from gpunodes.cluster.events import event_subject, event_time, latest_complaint, warnings_about
+from gpunodes.cluster.events import event_time, events_by_machine, latest_complaint, warnings_about
 from gpunodes.cluster.machines import Machine, MachineSet, peek_machines
 from gpunodes.cluster.targets import Target
 from gpunodes.core import queries
@@ -179,7 +179,7 @@ def _insert_refused(view: View, machine: Machine, said: str, scope: Scope) -> Fi
     return None
 
 
-def _churn(view: View, machine_set: MachineSet | None, machine: Machine, scope: Scope) -> Finding | None:
+def _churn(view: View, machine_set: MachineSet, machine: Machine, scope: Scope) -> Finding | None:
     """Whether a Spot set's Machines keep being replaced without ever getting a VM."""
     if not machine.is_interruptible or not machine_set or not machine.vm.is_gcp:
         return None
@@ -236,7 +236,7 @@ def _obstacle(machine: Machine, said: str) -> Finding | None:
             state=State.error(fatal=is_fatal),
         )
     if "error getting custom user data" in said and re.search(r"not found|does not have", said):
-        secret = dig_text(machine, "spec", "providerSpec", "value", "userDataSecret", "name")
+        secret = dig_text(machine.provider_spec, "userDataSecret", "name")
         return finding(
             Code.MACHINE_API_ERROR,
             f"The user data Secret {MACHINE_API}/{secret} is missing or empty.",
@@ -250,8 +250,7 @@ def _obstacle(machine: Machine, said: str) -> Finding | None:
 
 def _is_refused_again(view: View, machine: Machine) -> bool:
     """Whether the provider's own retries have been refused too."""
-    events = [event for event in warnings_about(view, machine) if event.get("reason") == "FailedCreate"]
-    refusals = sum(event.get("count") or 1 for event in events)
+    refusals = sum(event.get("count") or 1 for event in warnings_about(view, machine, "FailedCreate"))
     seconds = view.age(max(moment(_creation_condition(machine), "lastTransitionTime"), created(machine)))
     return seconds >= (_REFUSED_SECONDS if refusals >= _REFUSALS else _REFUSED_SECONDS_UNCOUNTED)
 
@@ -260,9 +259,5 @@ def _lost_machines(view: View, set_name: str, scope: Scope) -> int:
     """How many of the set's Machines have lately come and gone, leaving only their Events."""
     since = scope.since or view.now - timedelta(minutes=10)
     present = set(map(name_of, peek_machines(view)))
-    pattern = re.compile(re.escape(set_name) + r"-\w{5}")
-    return sum(
-        1
-        for name, events in view.index(queries.events_in(MACHINE_API), event_subject).items()
-        if pattern.fullmatch(name) and name not in present and min(map(event_time, events)) >= since
-    )
+    gone = [events for name, events in events_by_machine(view, set_name).items() if name not in present]
+    return sum(min(map(event_time, events)) >= since for events in gone)
