@@ -94,9 +94,9 @@ def listed_drivers(install: Install) -> dict[int, str]:
     for name, image in related_images(install).items():
         digest = image.partition("@")[2]
         suffix = name.removeprefix("driver-image-")
-        branch = (
-            default_driver(install.version) if name == "driver-image" else int(suffix) if suffix.isdigit() else None
-        )
+        branch = int(suffix) if suffix.isdigit() else None
+        if name == "driver-image":
+            branch = default_driver(install.version)
         if branch and digest:
             digests[branch] = digest
     return digests

@@ -7,11 +7,13 @@ from gpunodes.core.objects import (
     Obj,
     dig_map,
     dig_text,
+    labels_of,
 )
 from gpunodes.core.snapshot import View
 
 FEATURE = "feature.node.kubernetes.io/"
-OS_BUILD_LABEL = f"{FEATURE}system-os_release.OSTREE_VERSION"
+OS_RELEASE = f"{FEATURE}system-os_release."
+OS_BUILD_LABEL = f"{OS_RELEASE}OSTREE_VERSION"
 KERNEL_LABEL = f"{FEATURE}kernel-version.full"
 _ACCEPTED = tuple(f"{FEATURE}pci-{shape}.present" for shape in ("10de", "0302_10de", "0300_10de"))
 _ANY_NVIDIA = re.compile(r"feature\.node\.kubernetes\.io/pci-(\w+_)?10de[_.]")
@@ -39,7 +41,7 @@ def has_amd_labeller(labels: dict[str, str]) -> bool:
 
 
 def is_amd(view: View, node: Obj) -> bool:
-    labels = dig_map(node, "metadata", "labels")
+    labels = labels_of(node)
     if (
         has_amd_labeller(labels)
         or any(labels.get(key) == "true" for key in AMD_LABELS)

@@ -44,9 +44,8 @@ def _config_sync_manages(obj: Obj | None) -> bool:
 def _acm_manages(obj: Obj | None) -> bool:
     """Whether an application subscription or a ManifestWork delivers the object."""
     owners = [owner.get("kind") for owner in dig_list(obj, "metadata", "ownerReferences")]
-    return "AppliedManifestWork" in owners or "apps.open-cluster-management.io/hosting-subscription" in annotations_of(
-        obj
-    )
+    is_subscribed = "apps.open-cluster-management.io/hosting-subscription" in annotations_of(obj)
+    return "AppliedManifestWork" in owners or is_subscribed
 
 
 def _is_named(obj: Obj | None, group: str, kind: str, namespace: str, name: str) -> bool:

@@ -1,5 +1,7 @@
 """Reading pods."""
 
+from datetime import datetime
+
 from gpunodes.core import queries
 from gpunodes.core.objects import (
     Obj,
@@ -13,6 +15,7 @@ from gpunodes.core.objects import (
     holds,
     is_deleting,
     labels_of,
+    moment,
     name_of,
     namespace_of,
     selects,
@@ -61,6 +64,11 @@ def unfinished(pod: Obj) -> list[Obj]:
 
 def last_run(status: Obj) -> Obj:
     return dig_map(status, "state", "terminated") or dig_map(status, "lastState", "terminated")
+
+
+def ended_at(status: Obj) -> datetime:
+    """When the container's last run ended; LONG_AGO if none has."""
+    return moment(last_run(status), "finishedAt")
 
 
 def forbids_eviction(budget: Obj, pod: Obj) -> bool:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from gpunodes.cluster.machines import MachineSet, need_machine_sets, peek_machine_sets, peek_machines
+from gpunodes.cluster.machines import MachineSet, find_set, need_machine_sets, peek_machine_sets, peek_machines
 from gpunodes.cluster.marks import GIVEN_NAME, GIVEN_PROFILE, POOL_LABEL, PROFILE, SOURCE, is_ours
 from gpunodes.core import queries
 from gpunodes.core.errors import BadInput
@@ -89,7 +89,7 @@ def set_reference(view: View, set_name: str) -> str:
 def select(view: View, reference: str) -> Selection:
     """Resolves NAME, pool/NAME or machineset/NAME. A bare name that fits both means the pool, where that is safe."""
     kind, _, name = reference.rpartition("/")
-    namesake = next((machine_set for machine_set in need_machine_sets(view) if name_of(machine_set) == name), None)
+    namesake = find_set(view, name)
     view.expect(queries.MACHINES)
     if kind == "machineset":
         return Selection(name, (name,))

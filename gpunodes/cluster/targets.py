@@ -6,6 +6,8 @@ from functools import cached_property
 from gpunodes.cluster.machines import Machine, MachineSet
 from gpunodes.core.objects import Obj, labels_of, name_of
 
+PRESENT_LABEL = "nvidia.com/gpu.present"
+
 
 @dataclass(frozen=True)
 class Target:
@@ -30,4 +32,4 @@ class Target:
     @property
     def is_claimed(self) -> bool:
         """Whether NVIDIA's operator has taken the node on."""
-        return self.labels.get("nvidia.com/gpu.present") == "true"
+        return self.labels.get(PRESENT_LABEL) == "true"

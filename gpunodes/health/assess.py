@@ -8,7 +8,7 @@ from functools import partial
 from gpunodes.cluster.gpus import gpu_count
 from gpunodes.cluster.installs import NFD, cluster_policy, find_install, release_of
 from gpunodes.cluster.machines import Machine, MachineSet, peek_machine_sets
-from gpunodes.cluster.targets import Target
+from gpunodes.cluster.targets import PRESENT_LABEL, Target
 from gpunodes.core import queries
 from gpunodes.core.codes import Code
 from gpunodes.core.findings import Finding, errors, fault_of, finding, grouped
@@ -124,7 +124,7 @@ def operator_findings(view: View, scope: Scope) -> list[Finding]:
 def _beside_the_point(found: Finding, nodes: list[NodeReport]) -> bool:
     """Whether working nodes show that this cluster gets its GPUs some other way."""
     return found.code in (Code.NFD_MISSING, Code.OPERATOR_MISSING) and any(
-        node.ready and node.gpus and "nvidia.com/gpu.present" not in node.target.labels for node in nodes
+        node.ready and node.gpus and PRESENT_LABEL not in node.target.labels for node in nodes
     )
 
 

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from gpunodes.cluster.drivers import driver_in_use, uses_nvidia_drivers
-from gpunodes.cluster.features import FEATURE
+from gpunodes.cluster.features import FEATURE, OS_RELEASE
 from gpunodes.cluster.installs import NFD, find_install, standalone_plugin
 from gpunodes.cluster.machines import MachineSet
 from gpunodes.cluster.operands import DEPLOY
+from gpunodes.cluster.targets import PRESENT_LABEL
 from gpunodes.core import queries
 from gpunodes.core.findings import Finding
 from gpunodes.core.objects import Obj, created, labels_of, ref
@@ -34,7 +35,7 @@ def future_labels(view: View, machine_set: MachineSet) -> dict[str, str]:
         "topology.kubernetes.io/zone": spec.get("zone", ""),
         f"{FEATURE}pci-10de.present": "true",
         f"{FEATURE}pci-0302_10de.present": "true",
-        "nvidia.com/gpu.present": "true",
+        PRESENT_LABEL: "true",
         f"{DEPLOY}driver": "true",
     }
     if uses_nvidia_drivers(view):  # nothing else selects on the OS, and the nodes are a long list
@@ -48,7 +49,7 @@ def _os_labels(view: View) -> dict[str, str]:
     def preference(node: Obj) -> tuple[bool, datetime]:
         return "node-role.kubernetes.io/worker" in labels_of(node), created(node)
 
-    labelled = [node for node in view.peek(queries.NODES) if f"{FEATURE}system-os_release.ID" in labels_of(node)]
+    labelled = [node for node in view.peek(queries.NODES) if f"{OS_RELEASE}ID" in labels_of(node)]
     newest = max(labelled, key=preference, default=None)
     return {key: value for key, value in labels_of(newest).items() if key.startswith(_LIKE_OTHER_WORKERS)}
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from gpunodes.cluster.features import FEATURE, is_amd, nvidia_pci_label
 from gpunodes.cluster.gpus import dra_devices, gpu_resources
 from gpunodes.cluster.machines import Machine, MachineSet, is_gpu, peek_machine_sets, peek_machines
-from gpunodes.cluster.targets import Target
+from gpunodes.cluster.targets import PRESENT_LABEL, Target
 from gpunodes.core import queries
 from gpunodes.core.objects import LONG_AGO, Obj, annotations_of, dig_map, holds, is_deleting, labels_of, name_of
 from gpunodes.core.snapshot import View
@@ -28,7 +28,7 @@ def _shows_gpus(view: View, node: Obj) -> bool:
     labels = labels_of(node)
     machine_type = view.catalogue.machines.get(labels.get("node.kubernetes.io/instance-type", ""))
     return bool(
-        labels.get("nvidia.com/gpu.present") == "true"
+        labels.get(PRESENT_LABEL) == "true"
         or gpu_resources(dig_map(node, "status", "capacity"))
         or nvidia_pci_label(labels)
         or (machine_type and machine_type.gpu_count)

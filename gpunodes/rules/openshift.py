@@ -38,7 +38,7 @@ def admission(machine_set: MachineSet) -> Iterator[Finding]:
 
 
 def _taints_and_replicas(machine_set: MachineSet) -> Iterator[Finding]:
-    for taint in dig_list(machine_set, "spec", "template", "spec", "taints"):
+    for taint in machine_set.node_taints:
         if not taint.get("key") or taint.get("effect") not in EFFECTS:
             yield finding(Code.INVALID_FIELD, f"Each taint needs a key and one of the effects {', '.join(EFFECTS)}.")
     if machine_set.replicas < 0:

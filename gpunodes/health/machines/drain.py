@@ -51,7 +51,7 @@ def _protected(view: View, machine: Machine) -> Finding | None:
     if not machine.provider_spec.get("deletionProtection"):
         return None
     # The spec still says so after it has been turned off at Google; then an attempt goes through.
-    tried = any(event.get("reason") == "FailedDelete" for event in warnings_about(view, machine))
+    tried = warnings_about(view, machine, "FailedDelete")
     if tried and not latest_complaint(view, machine, "FailedDelete"):
         return None
     message = "deletionProtection keeps the VM, which is still billed."
@@ -110,18 +110,22 @@ def blocking_budget(view: View, node: str) -> tuple[Obj, Obj] | None:
     return None
 
 
+def refusal_by(budget: Obj, pod: Obj) -> tuple[str, str]:
+    """The sentence that blames the budget, and the command that edits it."""
+    name, namespace = name_of(budget), namespace_of(budget)
+    cause = f"PodDisruptionBudget {namespace}/{name} forbids evicting pod {name_of(pod)}."
+    return cause, command("oc", "edit", "pdb", name, "-n", namespace)
+
+
 def _budget_forbids(machine: Machine, budget: Obj, pod: Obj) -> Finding:
-    message = (
-        f"PodDisruptionBudget {namespace_of(budget)}/{name_of(budget)} forbids evicting pod {name_of(pod)}. "
-        "The VM is still billed."
-    )
+    cause, edit = refusal_by(budget, pod)
     return finding(
         Code.DRAIN_BLOCKED,
-        message,
+        f"{cause} The VM is still billed.",
         ref("machine", machine),
         ref("PodDisruptionBudget", budget),
         evidence="disruptionsAllowed: 0",
-        fix=command("oc", "edit", "pdb", name_of(budget), "-n", namespace_of(budget)),
+        fix=edit,
         state=State.error(fatal=_never_allows(budget)),
     )
 

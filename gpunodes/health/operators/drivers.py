@@ -1,8 +1,10 @@
 """Driver settings that the operator cannot apply, or applies unreliably."""
 
 from gpunodes.cluster.drivers import drivers_selecting, listed_drivers, nvidia_driver, uses_nvidia_drivers
+from gpunodes.cluster.features import OS_RELEASE
 from gpunodes.cluster.installs import GPU, find_install
 from gpunodes.cluster.releases import branch_of
+from gpunodes.cluster.targets import PRESENT_LABEL
 from gpunodes.core import queries
 from gpunodes.core.codes import Code
 from gpunodes.core.findings import Finding, finding
@@ -23,8 +25,6 @@ from gpunodes.core.snapshot import View
 from gpunodes.core.stages import Stage, State
 from gpunodes.core.text import some
 from gpunodes.health.pods.signatures import explained
-
-_OS_LABEL = "feature.node.kubernetes.io/system-os_release."
 
 
 def selection_trouble(view: View, labels: dict[str, str], subject: str) -> Finding | None:
@@ -83,7 +83,7 @@ def _any_conflict(view: View) -> Finding | None:
     """The conflict over the first GPU node that several NVIDIADrivers select."""
     for node in view.peek(queries.NODES):
         labels = labels_of(node)
-        if labels.get("nvidia.com/gpu.present") != "true":
+        if labels.get(PRESENT_LABEL) != "true":
             continue
         claimants = drivers_selecting(view, labels)
         if len(claimants) > 1:
@@ -118,7 +118,7 @@ def _has_several_systems(nodes: list[Obj]) -> bool:
     """Whether the nodes' OS releases differ, as far as a driver's tag tells them apart."""
     systems = set()
     for node in nodes:
-        name, version = (labels_of(node).get(_OS_LABEL + key, "") for key in ("ID", "VERSION_ID"))
+        name, version = (labels_of(node).get(OS_RELEASE + key, "") for key in ("ID", "VERSION_ID"))
         if name and version:
             systems.add((name, version.partition(".")[0] if name in ("rhel", "rocky", "ol") else version))
     return len(systems) > 1

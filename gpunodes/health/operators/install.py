@@ -21,6 +21,7 @@ from gpunodes.cluster.installs import (
 )
 from gpunodes.cluster.olm import newest_plan
 from gpunodes.cluster.pods import current, is_ready
+from gpunodes.cluster.releases import NFD_KNOWS_ITS_IMAGE
 from gpunodes.cluster.targets import Target
 from gpunodes.core import queries
 from gpunodes.core.codes import Code
@@ -56,7 +57,6 @@ from gpunodes.rules.stack import incomplete_image
 
 _GRPC_PROBES = (1, 24)
 _DRA_SINCE = (26, 7)
-_NFD_DEFAULT_IMAGE_SINCE = (4, 17)
 
 
 def expect_operators(view: View) -> None:
@@ -124,7 +124,7 @@ def _master_trouble(view: View, install: Install, namespace: str) -> Finding | N
 
 
 def _unpin(view: View, install: Install) -> Remedy | str:
-    if not install.instance or (release_of(view) or install.version) < _NFD_DEFAULT_IMAGE_SINCE:
+    if not install.instance or (release_of(view) or install.version) < NFD_KNOWS_ITS_IMAGE:
         return ""
     removal = {"op": "remove", "path": "/spec/operand/image"}
     return Remedy.of(JsonPatch("NodeFeatureDiscovery", install.instance, [removal]))
@@ -209,7 +209,7 @@ def ignored_policies(view: View) -> Iterator[Finding]:
 
 def _with_pod(view: View, install: Install, trouble: Finding | None) -> Finding | None:
     """Refines OLM's trouble by the operator's pod. OLM sees a failing pod only as a timeout; the pod has the cause."""
-    if trouble and trouble.code not in (Code.STARTING, Code.OVERDUE, Code.CSV_FAILED):
+    if trouble and not trouble.is_only_slow and trouble.code is not Code.CSV_FAILED:
         return trouble
     pod = _operator_pod(view, install)
     if not pod:
@@ -302,7 +302,7 @@ def kubernetes_too_old(view: View) -> Finding | None:
 
 def creation_refused(view: View, daemon_set: Obj, stage: Stage) -> Finding | None:
     """Whether the DaemonSet may not create its pods. It says so only in its events."""
-    refusals = [event for event in warnings_about(view, daemon_set) if event.get("reason") == "FailedCreate"]
+    refusals = warnings_about(view, daemon_set, "FailedCreate")
     wanted, placed = (dig(daemon_set, "status", key) for key in ("desiredNumberScheduled", "currentNumberScheduled"))
     if not refusals or (wanted and placed == wanted):
         return None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from gpunodes.cluster.events import warnings_about, warnings_since
-from gpunodes.cluster.pods import last_run, unfinished
+from gpunodes.cluster.pods import ended_at, last_run, unfinished
 from gpunodes.core.codes import Code
 from gpunodes.core.findings import Finding, finding
 from gpunodes.core.objects import (
@@ -153,12 +153,12 @@ def _in_the_build_log(view: View, subject: _Subject, since: datetime) -> Finding
         return _aged(view, proved, max(since, changed(pod)))
     # One that its start-up probe has killed exits with 0.
     ended = [status for status in statuses if last_run(status)]
-    failed = [status for status in ended if last_run(status).get("exitCode") or _ended(status) >= since]
+    failed = [status for status in ended if last_run(status).get("exitCode") or ended_at(status) >= since]
     if not failed:
         return None
     earlier = subject.proved_by(view, running_log(view, pod, failed, subject.place, previous=True))
     # A reboot since then may have been the cure.
-    rebooted = any(LONG_AGO < _ended(status) < since for status in failed)
+    rebooted = any(LONG_AGO < ended_at(status) < since for status in failed)
     return replace(earlier, state=State.WAITING) if earlier and rebooted else earlier
 
 
@@ -239,15 +239,11 @@ def _is_running(status: Obj) -> bool:
     return dig(status, "state", "running") is not None
 
 
-def _ended(status: Obj) -> datetime:
-    return moment(last_run(status), "finishedAt")
-
-
 def _has_crashed(view: View, status: Obj, since: datetime) -> bool:
     """Whether the container has failed, leaving aside failures from before `since` that it may yet get over."""
     if _is_running(status):
         return _is_between_crashes(status, since)
-    failed_too_early = LONG_AGO < _ended(status) < since
+    failed_too_early = LONG_AGO < ended_at(status) < since
     if _never_ran(status) or (failed_too_early and view.age(since) < timeouts.BACK_OFF):
         return False
     return bool(last_run(status).get("exitCode")) or dig(status, "state", "waiting", "reason") == "CrashLoopBackOff"
@@ -255,7 +251,7 @@ def _has_crashed(view: View, status: Obj, since: datetime) -> bool:
 
 def _is_between_crashes(status: Obj, since: datetime) -> bool:
     """Whether a container that runs just now has failed since then, or countless times."""
-    restarts, ended = status.get("restartCount", 0), _ended(status)
+    restarts, ended = status.get("restartCount", 0), ended_at(status)
     if restarts >= _COUNTLESS:
         return True
     # One that its liveness probe kills may exit with 0 every time.

@@ -48,4 +48,6 @@ def error_line(view: View, log: str) -> str:
 
 def telling_line(view: View, log: str) -> str:
     """The line of the error; with none, the last one, which shows how far the program got."""
-    return error_line(view, log) or next(iter(_candidates(view, log)), "") if log.strip() else ""
+    if not log.strip():
+        return ""
+    return error_line(view, log) or next(iter(_candidates(view, log)), "")

@@ -25,7 +25,6 @@ from gpunodes.core.objects import (
     holds,
     is_deleting,
     name_of,
-    namespace_of,
     ref,
     selects,
 )
@@ -35,7 +34,7 @@ from gpunodes.core.stages import Stage, State
 from gpunodes.core.taints import is_transient_taint, spell
 from gpunodes.core.text import command
 from gpunodes.health import timeouts
-from gpunodes.health.machines.drain import blocking_budget
+from gpunodes.health.machines.drain import blocking_budget, refusal_by
 from gpunodes.health.operators.upgrade import RESUME
 from gpunodes.health.pods.lines import telling_line
 from gpunodes.health.pods.logs import RUNNING_SAMPLES
@@ -221,8 +220,7 @@ def _why_not_drained(view: View, target: Target, found: Finding) -> Finding:
     """Adds the budget that blocks an update's drain, which the pool's message never names."""
     if blocker := blocking_budget(view, target.name):
         budget, pod = blocker
-        cause = f"PodDisruptionBudget {namespace_of(budget)}/{name_of(budget)} forbids evicting pod {name_of(pod)}."
-        edit = command("oc", "edit", "pdb", name_of(budget), "-n", namespace_of(budget))
+        cause, edit = refusal_by(budget, pod)
         found = replace(found, objects=(*found.objects, ref("PodDisruptionBudget", budget)))
         fix = f"Give its application another replica, or relax the budget: {edit}"
     else:

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import datetime
 
 from gpunodes.cluster.gpus import allocatable, requested
-from gpunodes.cluster.pods import last_run, node_of, unfinished
+from gpunodes.cluster.pods import ended_at, last_run, node_of, unfinished
 from gpunodes.cluster.targets import Target
 from gpunodes.core import queries
 from gpunodes.core.codes import Code
 from gpunodes.core.findings import Finding, finding
-from gpunodes.core.objects import Obj, changed, condition, dig, dig_list, dig_map, dig_text, moment, ref
+from gpunodes.core.objects import Obj, changed, condition, dig, dig_list, dig_map, dig_text, ref
 from gpunodes.core.signatures import Place
 from gpunodes.core.snapshot import View
 from gpunodes.core.stages import Stage
@@ -38,21 +37,17 @@ def crash_advice(view: View, target: Target) -> Iterator[Finding]:
     ended = view.index(queries.UNSTARTED_PODS, node_of).get(target.name, [])
     pods = {ref("pod", pod): pod for pod in [*view.peek(queries.live_pods_on(target.name)), *ended]}
     crashing = [pod for pod in pods.values() if requested(pod) and _crashed(pod, target)]
-    crashing.sort(key=lambda pod: max(map(_ended, _crashed(pod, target))), reverse=True)
+    crashing.sort(key=lambda pod: max(map(ended_at, _crashed(pod, target))), reverse=True)
     for pod in crashing[:CRASHED_SAMPLES]:
         log = own_crash_log(view, pod, _crashed(pod, target), Place.WORKLOAD)
         if proved := proved_by(view, log, Place.WORKLOAD, Stage.WORKLOAD, pod):
             yield replace(proved.as_warning(), objects=(*proved.objects, target.ref))
 
 
-def _ended(status: Obj) -> datetime:
-    return moment(last_run(status), "finishedAt")
-
-
 def _crashed(pod: Obj, target: Target) -> list[Obj]:
     """The pod's containers that are not ready, and have failed since the node came up."""
     failed = [status for status in unfinished(pod) if dig(last_run(status), "exitCode")]
-    return [status for status in failed if _ended(status) >= changed(target.node)]
+    return [status for status in failed if ended_at(status) >= changed(target.node)]
 
 
 def _container_messages(pod: Obj) -> str:
