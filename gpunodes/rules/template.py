@@ -7,7 +7,7 @@ from gpunodes.cluster.machines import ROLE_LABEL, MachineSet
 from gpunodes.core.catalogue import Catalogue
 from gpunodes.core.codes import Code
 from gpunodes.core.findings import Finding, finding
-from gpunodes.core.objects import Version, annotations_of, dig, dig_list, dig_map, labels_of
+from gpunodes.core.objects import Version, annotations_of, dig, dig_list, dig_map, dig_text
 from gpunodes.rules.google import compute_engine
 from gpunodes.rules.openshift import admission, release_support
 from gpunodes.rules.stack import termination_handler
@@ -40,7 +40,7 @@ def _surprises(machine_set: MachineSet) -> Iterator[Finding]:
 
 
 def _infra_role(machine_set: MachineSet) -> Iterator[Finding]:
-    machine_role = labels_of(dig(machine_set, "spec", "template")).get(ROLE_LABEL, "worker")
+    machine_role = dig_text(machine_set, "spec", "template", "metadata", "labels", ROLE_LABEL)
     node_roles = [key for key in machine_set.node_labels if key.startswith("node-role.kubernetes.io/infra")]
     if node_roles or machine_role.startswith("infra"):
         fix = f"Clone a worker set with --from, or add --label {node_roles[0]}-" if node_roles else ""

@@ -6,6 +6,7 @@ import pytest
 
 from gpunodes.cluster.gitops import gitops_owner
 from gpunodes.cluster.gpus import requested
+from gpunodes.cluster.machines import ROLE_LABEL
 from gpunodes.core.catalogue import provisioning
 from gpunodes.core.objects import quantity
 from support.planning import plan, worker
@@ -101,3 +102,9 @@ def test_another_clouds_set_in_a_file_is_called_that(offline, spec):
     source = worker()
     source["spec"]["template"]["spec"]["providerSpec"]["value"] = spec
     assert "not a GCP set" in offline("diff", "--from-file", "-", stdin=json.dumps(source).encode(), code=1).err
+
+
+def test_a_role_label_that_is_null_is_no_role():
+    source = worker()
+    source["spec"]["template"]["metadata"]["labels"][ROLE_LABEL] = None
+    assert plan(source).sets
