@@ -7,11 +7,13 @@ from gpunodes.core.objects import (
     Obj,
     dig_map,
     dig_text,
+    labels_of,
 )
 from gpunodes.core.snapshot import View
 
 FEATURE = "feature.node.kubernetes.io/"
-OS_BUILD_LABEL = f"{FEATURE}system-os_release.OSTREE_VERSION"
+OS_RELEASE = f"{FEATURE}system-os_release."
+OS_BUILD_LABEL = f"{OS_RELEASE}OSTREE_VERSION"
 KERNEL_LABEL = f"{FEATURE}kernel-version.full"
 _ACCEPTED = tuple(f"{FEATURE}pci-{shape}.present" for shape in ("10de", "0302_10de", "0300_10de"))
 _ANY_NVIDIA = re.compile(r"feature\.node\.kubernetes\.io/pci-(\w+_)?10de[_.]")
@@ -35,11 +37,11 @@ def os_build(node: Obj | None) -> str:
 
 def has_amd_labeller(labels: dict[str, str]) -> bool:
     """Whether AMD's node labeller, which needs neither NFD nor an operator, has found a GPU."""
-    return any(key.startswith(("beta.amd.com/gpu.", "amd.com/gpu.")) for key in labels)
+    return any(key.startswith(("beta.amd.com/gpu.", "amd.com/gpu.")) for key in labels if "amd.com" in key)
 
 
 def is_amd(view: View, node: Obj) -> bool:
-    labels = dig_map(node, "metadata", "labels")
+    labels = labels_of(node)
     if (
         has_amd_labeller(labels)
         or any(labels.get(key) == "true" for key in AMD_LABELS)
@@ -47,4 +49,4 @@ def is_amd(view: View, node: Obj) -> bool:
     ):
         return True
     # Plenty of servers have a small AMD display chip, so the PCI label counts only where the operator is set up.
-    return any("1002" in key and _AMD_PCI.match(key) for key in labels) and bool(view.peek(queries.DEVICE_CONFIGS))
+    return any(_AMD_PCI.match(key) for key in labels if "1002" in key) and bool(view.peek(queries.DEVICE_CONFIGS))

@@ -1,5 +1,7 @@
 """Reading pods."""
 
+from datetime import datetime
+
 from gpunodes.core import queries
 from gpunodes.core.objects import (
     Obj,
@@ -13,6 +15,7 @@ from gpunodes.core.objects import (
     holds,
     is_deleting,
     labels_of,
+    moment,
     name_of,
     namespace_of,
     selects,
@@ -35,12 +38,20 @@ def node_of(pod: Obj) -> str:
 
 def current(pods: list[Obj]) -> Obj | None:
     """Of a pod and its replacements, the one that counts."""
+    if len(pods) == 1:  # as nearly always, and ranking it would be much of the cost of judging a node
+        return pods[0]
     return max(pods, key=lambda pod: (not is_deleting(pod), is_ready(pod), created(pod)), default=None)
 
 
 def daemon_pod(view: View, daemon_set: Obj, node: str) -> Obj | None:
     on_node = view.index(queries.pods_in(namespace_of(daemon_set)), node_of).get(node, [])
-    return current([pod for pod in on_node if name_of(pod).startswith(name_of(daemon_set))])
+    return current([pod for pod in on_node if _is_made_by(pod, name_of(daemon_set))])
+
+
+def _is_made_by(pod: Obj, name: str) -> bool:
+    """A Helm chart starts all its DaemonSets' names alike, so the pod's name counts only if it shows no owner."""
+    owner = controller_of(pod).get("name")
+    return owner == name if owner else name_of(pod).startswith(name)
 
 
 def unfinished(pod: Obj) -> list[Obj]:
@@ -55,6 +66,11 @@ def last_run(status: Obj) -> Obj:
     return dig_map(status, "state", "terminated") or dig_map(status, "lastState", "terminated")
 
 
+def ended_at(status: Obj) -> datetime:
+    """When the container's last run ended; LONG_AGO if none has."""
+    return moment(last_run(status), "finishedAt")
+
+
 def forbids_eviction(budget: Obj, pod: Obj) -> bool:
     """Whether the budget stands in the way of a drain that would evict the pod."""
     if dig(budget, "status", "disruptionsAllowed") or dig(budget, "spec", "selector") is None:
@@ -62,10 +78,16 @@ def forbids_eviction(budget: Obj, pod: Obj) -> bool:
     # A drain leaves a DaemonSet's pods alone, and a budget does not cover a pod that has yet to start.
     if is_deleting(pod) or controller_of(pod).get("kind") == "DaemonSet" or dig(pod, "status", "phase") == "Pending":
         return False
-    if not holds(pod, "Ready") and dig(budget, "spec", "unhealthyPodEvictionPolicy") == "AlwaysAllow":
+    if not holds(pod, "Ready") and _lets_unready_pods_go(budget):
         return False
     selector = dig_map(budget, "spec", "selector")
     return namespace_of(pod) == namespace_of(budget) and selects(selector, labels_of(pod))
+
+
+def _lets_unready_pods_go(budget: Obj) -> bool:
+    """By default they may go while the application has all the healthy pods that it needs."""
+    healthy, needed = (dig(budget, "status", key) or 0 for key in ("currentHealthy", "desiredHealthy"))
+    return dig(budget, "spec", "unhealthyPodEvictionPolicy") == "AlwaysAllow" or 0 < needed <= healthy
 
 
 def held_at(pod: Obj) -> str:

@@ -1,9 +1,12 @@
 """A GPU node with its Machine and MachineSet, whichever of them exist."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from gpunodes.cluster.machines import Machine, MachineSet
 from gpunodes.core.objects import Obj, labels_of, name_of
+
+PRESENT_LABEL = "nvidia.com/gpu.present"
 
 
 @dataclass(frozen=True)
@@ -14,7 +17,7 @@ class Target:
     machine: Machine
     node: Obj | None
 
-    @property
+    @cached_property
     def name(self) -> str:
         return name_of(self.node or self.machine)
 
@@ -29,4 +32,4 @@ class Target:
     @property
     def is_claimed(self) -> bool:
         """Whether NVIDIA's operator has taken the node on."""
-        return self.labels.get("nvidia.com/gpu.present") == "true"
+        return self.labels.get(PRESENT_LABEL) == "true"
