@@ -28,6 +28,7 @@ _DEEPEST = 64
 _TAR_HEADER_LIMIT = MEBIBYTE
 _ZIP_DIRECTORY_LIMIT = 128 * MEBIBYTE
 _KEPT_LOGS = 64 * MEBIBYTE
+_KEPT_PLAIN = limits.KEPT_LIMIT // 2
 
 # A compressed tar can only be read from its start, so one pass keeps what a verdict is likely to ask for.
 # Any other file can still be read, at the price of another pass.
@@ -55,28 +56,27 @@ class _Tree:
         limits.check_entries(self.top.label, max(self._entries, self._folders))
         limits.check_unpacked(self.top.label, self._archive.size, self._unpacked)
 
-    def label(self, name: str) -> str:
-        return "/".join([self.top.label, *_parts(name)])
+    def label(self, parts: list[str]) -> str:
+        return "/".join([self.top.label, *parts])
 
-    def add(self, name: str, file: File) -> None:
-        parts = _parts(name)
+    def add(self, parts: list[str], file: File) -> None:
         if not parts:
             return
         folder = self.top
         for part in parts[:-1]:
-            if not isinstance(folder.entries.get(part), Folder):
-                folder.entries[part] = Folder(f"{folder.label}/{part}")
+            inner = folder.entries.get(part)
+            if not isinstance(inner, Folder):
+                inner = folder.entries[part] = Folder(f"{folder.label}/{part}")
                 self._folders += 1
-            folder = folder.folder(part)
+            folder = inner
         folder.entries[parts[-1]] = file
 
-    def find(self, name: str) -> File | None:
-        parts = _parts(name)
+    def find(self, parts: list[str]) -> File | None:
         return self.top.folder(*parts[:-1]).file(parts[-1]) if parts else None
 
 
 def _parts(name: str) -> list[str]:
-    """The steps of an entry's path. None for litter, or for what no bundle has. PowerShell writes backslashes."""
+    """The steps of an entry's path; empty for litter, or for what no bundle has. PowerShell writes backslashes."""
     parts = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".")]
     is_odd = ".." in parts or len(parts) > _DEEPEST or len(name) > 4096
     return [] if is_odd or any(map(is_litter, parts)) else parts
@@ -112,8 +112,10 @@ def open_archive(archive: File) -> Folder:
     try:
         if start.startswith(b"PK"):
             _read_zip(archive, tree)
-        elif decompress or start[257:262] == b"ustar":
-            _read_tar(decompress(archive.opener()) if decompress else archive.opener(), tree)
+        elif decompress:  # buffered, since tarfile makes several small calls for each header
+            _read_tar(io.BufferedReader(decompress(archive.opener()), MEBIBYTE), tree)
+        elif start[257:262] == b"ustar":
+            _read_tar(archive.opener(), tree)
         else:
             raise Damaged(
                 f"{archive.label} is not a folder, a zip, or a tar that is plain or packed by gzip, bzip2 or xz."
@@ -130,14 +132,15 @@ def _read_zip(archive: File, tree: _Tree) -> None:
         tree.count(entry.file_size)
         if entry.flag_bits & 1:
             raise Damaged(f"{archive.label} is protected by a password. Unpack it first.")
-        label = tree.label(entry.filename)
+        parts = _parts(entry.filename)
+        label = tree.label(parts)
         # zipfile puts no bound on what one read of bzip2 or LZMA expands to, and no common tool writes those.
         if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise Damaged(f"{archive.label} is not compressed by Deflate, as zips usually are. Unpack it first.")
         if stat.S_ISLNK(entry.external_attr >> 16):
-            tree.add(entry.filename, unreadable(label))
+            tree.add(parts, unreadable(label))
         elif not entry.filename.endswith(("/", "\\")):
-            tree.add(entry.filename, File(label, entry.file_size, partial(zipped.open, entry)))
+            tree.add(parts, File(label, entry.file_size, partial(zipped.open, entry)))
 
 
 def _read_tar(stream: IO[bytes], tree: _Tree) -> None:
@@ -146,13 +149,15 @@ def _read_tar(stream: IO[bytes], tree: _Tree) -> None:
     kept = _Kept(tar, stream, tree.top.label)
     while member := tar.next():
         tree.count(member.offset_data - member.offset + max(member.size, 0))
-        label = tree.label(member.name)
+        parts = _parts(member.name)
+        label = tree.label(parts)
         if member.isfile() and not member.issparse():
-            tree.add(member.name, File(label, member.size, kept.opener(member)))
+            kept.offer(member)
+            tree.add(parts, File(label, member.size, partial(kept.open, member)))
         elif member.islnk():  # a second name for an earlier entry
-            tree.add(member.name, tree.find(member.linkname) or unreadable(label))
+            tree.add(parts, tree.find(_parts(member.linkname)) or unreadable(label))
         elif not member.isdir():
-            tree.add(member.name, unreadable(label))
+            tree.add(parts, unreadable(label))
         member.pax_headers = {}  # tarfile holds on to every member
     # tarfile takes a missing or garbled header for the end. A real end is a block of zeros, and then the checksum.
     if watched.last_read != bytes(tarfile.BLOCKSIZE):
@@ -162,30 +167,47 @@ def _read_tar(stream: IO[bytes], tree: _Tree) -> None:
 
 
 class _Kept:
-    """Decides which of a tar's files stay in memory."""
+    """Decides which of a tar's files stay in memory, and holds those."""
 
     def __init__(self, tar: tarfile.TarFile, stream: IO[bytes], label: str) -> None:
-        self._tar, self._stream, self._label = tar, stream, label
-        self._object_bytes = self._log_bytes = 0
+        self._tar, self._stream, self._label = tar, stream, f"What is needed of {label}"
+        self._plain: dict[tarfile.TarInfo, bytes] = {}
+        self._packed: dict[tarfile.TarInfo, bytes] = {}
+        self._unpacked_object_bytes = self._object_bytes = self._log_bytes = 0
 
-    def opener(self, member: tarfile.TarInfo) -> Callable[[], IO[bytes]]:
+    def offer(self, member: tarfile.TarInfo) -> None:
         """To be called while the stream stands at the member's data."""
         name = f"/{member.name}"
         if _OBJECTS.search(name) and member.size <= limits.FILE_LIMIT:
-            packed = self._pack(member.size)
-            self._object_bytes += len(packed)
-            limits.check_size(f"What is needed of {self._label}", self._object_bytes, limits.KEPT_LIMIT)
+            self._keep_objects(member)
         elif _LIKELY_LOG.search(name) and member.size <= limits.LOG_TAIL and self._log_bytes < _KEPT_LOGS:
-            packed = self._pack(member.size)
-            self._log_bytes += len(packed)
-        else:
-            return lambda: cast(IO[bytes], self._tar.extractfile(member))
-        return lambda: cast(IO[bytes], gzip.open(io.BytesIO(packed)))
+            self._log_bytes += self._pack(member, self._stream)
 
-    def _pack(self, size: int) -> bytes:
+    def open(self, member: tarfile.TarInfo) -> IO[bytes]:
+        if member in self._plain:
+            return io.BytesIO(self._plain[member])
+        if member in self._packed:
+            return cast(IO[bytes], gzip.open(io.BytesIO(self._packed[member])))
+        return cast(IO[bytes], self._tar.extractfile(member))
+
+    def _keep_objects(self, member: tarfile.TarInfo) -> None:
+        """Compressing takes longer than reading the whole archive, so it is put off until there is much to hold."""
+        self._unpacked_object_bytes += member.size
+        if self._unpacked_object_bytes <= _KEPT_PLAIN:
+            self._plain[member] = self._stream.read(member.size)
+            return
+        while self._plain:
+            earlier, data = self._plain.popitem()
+            self._object_bytes += self._pack(earlier, io.BytesIO(data))
+        self._object_bytes += self._pack(member, self._stream)
+        limits.check_size(self._label, self._object_bytes, limits.KEPT_LIMIT)
+
+    def _pack(self, member: tarfile.TarInfo, source: IO[bytes]) -> int:
+        """Holds the member's data compressed, and returns how many bytes that takes."""
         packed = io.BytesIO()
         with gzip.open(packed, "wb", compresslevel=1) as packing:
-            for done in range(0, size, MEBIBYTE):
-                packing.write(self._stream.read(min(MEBIBYTE, size - done)))
-                limits.check_size(f"What is needed of {self._label}", packed.tell(), limits.KEPT_LIMIT)
-        return packed.getvalue()
+            for done in range(0, member.size, MEBIBYTE):
+                packing.write(source.read(min(MEBIBYTE, member.size - done)))
+                limits.check_size(self._label, packed.tell(), limits.KEPT_LIMIT)
+        self._packed[member] = packed.getvalue()
+        return packed.tell()

@@ -3,6 +3,7 @@
 import copy
 import gzip
 import json
+import random
 import re
 import tarfile
 import zipfile
@@ -12,7 +13,7 @@ from functools import cache
 import pytest
 import yaml
 
-from gpunodes.adapters.bundle import describe, limits, lists
+from gpunodes.adapters.bundle import archive, describe, limits, lists
 from gpunodes.adapters.bundle.reader import Bundle
 from gpunodes.adapters.bundle.selectors import narrowed
 from gpunodes.core import queries
@@ -303,6 +304,15 @@ def test_links_and_dots_lead_nowhere(tmp_path):
     (folder / node).symlink_to(outside)
     (folder / "loop").symlink_to(folder)
     assert "is a link" in report_of(folder).findings[0].evidence
+
+
+@pytest.mark.parametrize("plain", [0, 20_000])
+def test_a_large_tars_objects_are_held_compressed_and_all_count_towards_the_limit(tmp_path, monkeypatch, plain):
+    monkeypatch.setattr(archive, "_KEPT_PLAIN", plain)
+    assert errors(report_of(write(tmp_path, {"a.tgz": tarred(broken_files(red_hats))}))) == SECURE
+    monkeypatch.setattr(limits, "KEPT_LIMIT", 40_000)
+    noise = {f"namespaces/{number}/core/pods.yaml": random.Random(number).randbytes(9000) for number in range(5)}
+    assert "What is needed of" in refusal(tmp_path, tarred(noise))
 
 
 def test_a_log_that_was_not_kept_is_read_in_a_second_pass(tmp_path):
