@@ -94,24 +94,26 @@ def _last_words(run: Run, cluster_flags: ClusterFlags, offer_removal: bool) -> N
     """What exists, what is billed, and what was left half done."""
     if not run.started:
         return
-    ledger = run.ledger
+    ledger, suggest = run.ledger, cluster_flags.suggest
     err(*(_describe(ledger, entry) for entry in ledger.entries))
     err(*filter(None, (_unfinished_round(entry, cluster_flags) for entry in ledger.entries)))
     if not ledger.is_current:
-        err("The cluster did not answer a last look, so this is what was seen before. Check with: gpunodes list")
+        check = suggest("gpunodes", "list")
+        err(f"The cluster did not answer a last look, so this is what was seen before. Check with: {check}")
     if ledger.cordons:
-        err(f"These nodes may still be cordoned: {command('oc', 'adm', 'uncordon', *sorted(ledger.cordons))}")
+        err(f"These nodes may still be cordoned: {suggest('oc', 'adm', 'uncordon', *sorted(ledger.cordons))}")
     if ledger.kept:
-        release = command("oc", "annotate", "node", *sorted(ledger.kept), f"{NO_SCALE_DOWN}-", f"{KEPT}-")
+        release = suggest("oc", "annotate", "node", *sorted(ledger.kept), f"{NO_SCALE_DOWN}-", f"{KEPT}-")
         err(f"These nodes may still be kept from the autoscaler: {release}")
     if ledger.holds:
-        err(f"These nodes are held back from the driver change: {some(sorted(ledger.holds), 8)}. To go on: {RESUME}")
+        go_on = suggest(*RESUME.split())
+        err(f"These nodes are held back from the driver change: {some(sorted(ledger.holds), 8)}. To go on: {go_on}")
     if run.pending:
         err("The operators' install is not finished.")
     err(f"To resume: {command('gpunodes', *sys.argv[1:])}")
     for entry in ledger.entries:
         if entry.machine_set and offer_removal:
-            err(f"To remove: {command('gpunodes', 'remove', entry.name, *cluster_flags.flags)}")
+            err(f"To remove: {suggest('gpunodes', 'remove', entry.name)}")
 
 
 def _unfinished_round(entry: Entry, cluster_flags: ClusterFlags) -> str:
@@ -122,7 +124,7 @@ def _unfinished_round(entry: Entry, cluster_flags: ClusterFlags) -> str:
     # By Machine: the set's name would go on to all its other outdated nodes.
     old = [f"machine/{name}" for name in surge.old] or [f"machineset/{entry.name}"]
     no_surge = ["--surge", "0"] if surge.extra <= 0 else []
-    resume = command("gpunodes", "replace", *old, *no_surge, *cluster_flags.flags)
+    resume = cluster_flags.suggest("gpunodes", "replace", *old, *no_surge)
     return f"A replacement is unfinished: {entry.name} goes back to {count(surge.replicas, 'VM')} with: {resume}"
 
 

@@ -56,9 +56,13 @@ class ClusterFlags:
 
         return Connection(self.kubeconfig, self.context)
 
+    def suggest(self, *words: object) -> str:
+        """A command of gpunodes or oc to print, made to act on the same cluster."""
+        return command(*words, *self.flags)
+
     def next_step(self, purpose: str, *arguments: object) -> str:
         """The line with which a command that has succeeded ends."""
-        return f"Next, {purpose}: {command('gpunodes', *arguments, *self.flags)}"
+        return f"Next, {purpose}: {self.suggest('gpunodes', *arguments)}"
 
     @property
     def flags(self) -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from gpunodes.cli.console import Line
+from gpunodes.cli.options import ClusterFlags
 from gpunodes.cli.show_report import finding_json, finding_lines
 from gpunodes.core.codes import Code
 from gpunodes.core.findings import errors
@@ -11,7 +12,7 @@ from gpunodes.core.text import count
 from gpunodes.plan.operators.next_release import Outlook
 
 
-def outlook_lines(outlook: Outlook) -> Iterator[Line]:
+def outlook_lines(outlook: Outlook, cluster_flags: ClusterFlags) -> Iterator[Line]:
     yield f"OpenShift {dotted(outlook.current)} -> {dotted(outlook.target)} ({outlook.why})"
     blockers = [found for found in errors(outlook.findings) if found.code is not Code.COULD_NOT_READ]
     if blockers:
@@ -23,7 +24,8 @@ def outlook_lines(outlook: Outlook) -> Iterator[Line]:
     yield from finding_lines(outlook.findings)
     yield from (f"Not checked: {text}." for text in outlook.not_checked)
     if not outlook.exit_code:
-        yield "Next: oc adm upgrade, and afterwards gpunodes verify --wait"
+        upgrade = cluster_flags.suggest("oc", "adm", "upgrade")
+        yield f"Next: {upgrade}, and afterwards {cluster_flags.suggest('gpunodes', 'verify', '--wait')}"
 
 
 def outlook_json(outlook: Outlook) -> Obj:

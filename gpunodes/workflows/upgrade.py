@@ -14,6 +14,7 @@ from gpunodes.core.objects import Version, dotted
 from gpunodes.core.remedies import Remedy
 from gpunodes.core.snapshot import View
 from gpunodes.core.stages import Stage
+from gpunodes.core.text import command
 from gpunodes.engine.ledger import finished
 from gpunodes.engine.reading import settle
 from gpunodes.engine.rollout import hold, roll, watch_holding
@@ -96,14 +97,15 @@ def _with_way_back(report: Report, way_back: str) -> Report:
     return replace(report, findings=[replace(cause, remedy=remedy), *others])
 
 
-def outcome(run: Run) -> list[str]:
-    """What runs now, and what to try next."""
+def outcome(run: Run, flags: list[str]) -> list[str]:
+    """What runs now, and what to try next. `flags` choose the cluster."""
     version, channel = settle(run.connection, lambda view: (find_install(view, GPU).version, newer_channel(view)))
     if run.ledger.holds:
         drivers = "Some nodes are still held with their old driver."
     else:
         drivers = "No driver restart is left to do." if run.write_options.wait else "Every driver restart has begun."
-    next_step = f"gpunodes upgrade --channel {channel}" if channel else "gpunodes verify --smoke-test"
+    arguments = ["upgrade", "--channel", channel] if channel else ["verify", "--smoke-test"]
+    next_step = command("gpunodes", *arguments, *flags)
     return [f"The GPU Operator is at {dotted(version) or 'an unknown version'}. {drivers}", f"Next: {next_step}"]
 
 

@@ -77,7 +77,7 @@ def command(
     if output != "text":
         return
     if no_wait:
-        _how_to_follow(run)
+        _how_to_follow(run, cluster_flags)
     else:
         out(*report_lines(report), *_what_next(run, report, cluster_flags))
 
@@ -92,9 +92,11 @@ def _what_next(run: "Run", report: "Report", cluster_flags: ClusterFlags) -> lis
     return ["", selector, cluster_flags.next_step("run CUDA on each node", "verify", pools[0], "--smoke-test")]
 
 
-def _how_to_follow(run: "Run") -> None:
-    names = [entry.name for entry in run.ledger.entries if entry.machine_set]
-    out(*(f"MachineSet {name} exists. Follow it with: gpunodes verify --wait --machineset {name}" for name in names))
+def _how_to_follow(run: "Run", cluster_flags: ClusterFlags) -> None:
+    for entry in run.ledger.entries:
+        if entry.machine_set:
+            follow = cluster_flags.suggest("gpunodes", "verify", "--wait", "--machineset", entry.name)
+            out(f"MachineSet {entry.name} exists. Follow it with: {follow}")
 
 
 def _what_exists(run: "Run", output: str, ready: bool) -> None:

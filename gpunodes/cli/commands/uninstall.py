@@ -25,4 +25,5 @@ def command(
     run = open_run(cluster_flags, yes, no_wait, timeout, force, wait_for_jobs)
     carry_out(run, cluster_flags, lambda: uninstall(run))
     going = "is being removed" if no_wait else "is gone"
-    out(f"All that gpunodes installed and nothing else uses {going}.", "To start again: gpunodes install")
+    out(f"All that gpunodes installed and nothing else uses {going}.")
+    out(f"To start again: {cluster_flags.suggest('gpunodes', 'install')}")

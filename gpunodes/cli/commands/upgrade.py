@@ -54,7 +54,7 @@ def command(
         raise BadInput("--openshift and --output go with --check. gpunodes does not upgrade OpenShift itself.")
     run = open_run(cluster_flags, yes, no_wait, timeout, force, wait_for_jobs)
     carry_out(run, cluster_flags, lambda: upgrade(run, options))
-    out(*outcome(run))
+    out(*outcome(run, cluster_flags.flags))
 
 
 def _check(cluster_flags: ClusterFlags, openshift: str | None, skipped: list[str], output: str) -> int:
@@ -74,5 +74,5 @@ def _check(cluster_flags: ClusterFlags, openshift: str | None, skipped: list[str
     if output == "json":
         out(to_json(outlook_json(outlook)))
     else:
-        out(*outlook_lines(outlook))
+        out(*outlook_lines(outlook, cluster_flags))
     return outlook.exit_code
