@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from gpunodes.cluster.gpus import MIG_LABEL, PLUGIN_CONFIG_LABEL
 from gpunodes.cluster.machines import machines_of
+from gpunodes.cluster.targets import Target
 from gpunodes.core import queries
 from gpunodes.core.codes import Code
 from gpunodes.core.errors import Failure
@@ -136,21 +137,14 @@ def _nodes_of(run: Run, plan: Plan) -> list[str]:
 
 def _not_shared(report: Report) -> list[Finding]:
     """Sharing was asked for, and a node with other GPUs than the template's does not get it in place."""
-    behind = [
-        node.target
-        for node in report.nodes
-        for key in (MIG_LABEL, PLUGIN_CONFIG_LABEL)
-        if node.target.machine_set.node_labels.get(key) not in (None, node.target.labels.get(key))
-    ]
+
+    def is_behind(target: Target) -> bool:
+        wanted = target.machine_set.node_labels
+        return any(wanted.get(key) not in (None, target.labels.get(key)) for key in (MIG_LABEL, PLUGIN_CONFIG_LABEL))
+
+    behind = [node.target for node in report.nodes if is_behind(node.target)]
     if not behind:
         return []
     nodes = some(target.name for target in behind)
     message = f"These nodes are older than the template, and do not share their GPUs as asked: {nodes}."
-    return [
-        finding(
-            Code.MACHINES_OUTDATED,
-            message,
-            *(target.ref for target in behind),
-            state=State.FATAL,
-        )
-    ]
+    return [finding(Code.MACHINES_OUTDATED, message, *(target.ref for target in behind), state=State.FATAL)]

@@ -64,11 +64,23 @@ def _drop_other_teams_pods(snapshot: Snapshot, report: Report) -> None:
             snapshot.listings[query] = listing._replace(items=list(filter(matters, listing.items)))
 
 
+def _cannot_write(destination: Path, error: OSError) -> BadInput:
+    return BadInput(f"Cannot write to {destination}: {error.strerror}.")
+
+
+def _require_empty(destination: Path) -> None:
+    try:
+        is_taken = destination.exists() and (not destination.is_dir() or any(destination.iterdir()))
+    except OSError as error:  # such as a folder that we may not enter
+        raise _cannot_write(destination, error) from None
+    if is_taken:
+        raise BadInput(f"{destination} exists and is not an empty folder. Choose another --dest-dir.")
+
+
 def gather(connection: Connection, ui: Ui, destination: Path) -> Report:
     """Writes a scrubbed bundle that only its owner can read, and returns the verdict that it holds."""
     oc.require_oc()
-    if destination.exists() and (not destination.is_dir() or any(destination.iterdir())):
-        raise BadInput(f"{destination} exists and is not an empty folder. Choose another --dest-dir.")
+    _require_empty(destination)
     snapshot = Snapshot(load_catalogue())
     namespaces, report = settle(
         connection, lambda view: (_namespaces(view), assess(view, Scope(advice=True))), snapshot
@@ -84,7 +96,7 @@ def gather(connection: Connection, ui: Ui, destination: Path) -> Report:
         with oc.inspect(targets, connection.kubeconfig, connection.login.context) as (raw, complaint):
             copy_scrubbed(raw, destination)
     except OSError as error:
-        raise BadInput(f"Cannot write to {destination}: {error.strerror}.") from None
+        raise _cannot_write(destination, error) from None
     finally:
         os.umask(umask)
     if complaint:

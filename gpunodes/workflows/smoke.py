@@ -72,7 +72,10 @@ def _testable(report: Report) -> tuple[list[NodeReport], list[Finding]]:
 def _run(connection: Connection, ui: Ui, tests: list[_Test], query: Query, deadline: float) -> Report:
     """Creates the pods, waits for their verdicts, and deletes them however that ends."""
     try:
-        parallel([partial(_create, connection, test.pod) for test in tests])
+        # Every creation ends before a refusal is raised, or a pod could arrive after its deletion.
+        for refusal in parallel([partial(_create, connection, test.pod) for test in tests]):
+            if refusal:
+                raise refusal
         return wait(connection, ui, partial(_verdicts, tests=tests, query=query), deadline, give_up=_all_have_ended)
     finally:
         try:
@@ -122,9 +125,11 @@ def _refusal(connection: Connection, pod: Obj) -> Finding | None:
     return None
 
 
-def _create(connection: Connection, pod: Obj) -> None:
+def _create(connection: Connection, pod: Obj) -> ApiError | None:
+    """Returns the server's refusal, if there is one."""
     try:
         connection.cluster.create(queries.POD, pod)
     except ApiError as error:
         if error.status != 409:  # else our own, after a lost reply
-            raise
+            return error
+    return None
