@@ -20,8 +20,12 @@ def is_fancy(stream: TextIO | None) -> bool:
     return stream is not None and stream.isatty() and os.environ.get("TERM") != "dumb"
 
 
+def text_and_colour(line: Line) -> tuple[str, str]:
+    return (line, "") if isinstance(line, str) else line
+
+
 def _render(line: Line, stream: TextIO, coloured: bool) -> str:
-    text, colour = (line, "") if isinstance(line, str) else line
+    text, colour = text_and_colour(line)
     safe = printable(text).encode(stream.encoding, "replace").decode(stream.encoding)
     safe = safe if isinstance(text, Verbatim) else wrapped(safe, width_of(stream))
     return f"\x1b[{_COLOURS[colour]}m{safe}\x1b[0m" if coloured and colour else safe

@@ -78,10 +78,16 @@ def seconds(timeout: str, flag: str = "--timeout") -> float:
         raise BadInput(f"{flag}: {error}.") from None
 
 
+def kind_in(text: str) -> str:
+    """The kind in KIND/NAME, however oc spells it: machineset for machinesets.machine.openshift.io/NAME. Or ""."""
+    prefix = text.rpartition("/")[0]
+    return prefix.partition(".")[0].partition("/")[0].lower().removesuffix("s")
+
+
 def bare_name(text: str, kinds: tuple[str, ...] = ("machineset",)) -> str:
     """An object's name, from that or from what `oc get -o name` prints. An unset shell variable is no name."""
-    kind, _, name = text.rpartition("/")
-    is_right_kind = not kind or kind.partition(".")[0].partition("/")[0].lower().removesuffix("s") in kinds
+    prefix, _, name = text.rpartition("/")
+    is_right_kind = not prefix or kind_in(text) in kinds
     if not is_right_kind or not re.fullmatch(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?", name):
         raise BadInput(f"{one_line(text, 80)!r} is not the name of a {kinds[0]}.")
     return name
@@ -92,7 +98,7 @@ def pool_or_set(text: str) -> str:
     name = bare_name(text, ("pool", "machineset"))
     if "/" not in text:
         return name
-    return f"pool/{name}" if text.lower().startswith("pool") else f"machineset/{name}"
+    return f"pool/{name}" if kind_in(text) == "pool" else f"machineset/{name}"
 
 
 class _Flag(NamedTuple):

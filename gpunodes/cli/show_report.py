@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from gpunodes.cli.console import Line
+from gpunodes.cli.console import Line, text_and_colour
 from gpunodes.cli.layout import Verbatim, table
 from gpunodes.cluster.features import OS_BUILD_LABEL, nvidia_pci_label, os_build
 from gpunodes.core.codes import Code
@@ -214,7 +214,7 @@ def _test_case(kind: str, name: str, findings: list[Finding], skip_reasons: dict
         cause = findings[0]
         tag = "error" if cause.code is Code.COULD_NOT_READ else "failure"
         failure = ElementTree.SubElement(case, tag, type=cause.code, message=cause.message)
-        lines = [line if isinstance(line, str) else line[0] for line in finding_lines(findings)]
+        lines = [text for text, _ in map(text_and_colour, finding_lines(findings))]
         failure.text = printable("\n".join(lines))
     elif name in skip_reasons:
         ElementTree.SubElement(case, "skipped", message=skip_reasons[name])

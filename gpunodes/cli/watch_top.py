@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from gpunodes.cli.console import Line, err, is_fancy, out
+from gpunodes.cli.console import Line, err, is_fancy, out, text_and_colour
 from gpunodes.cli.layout import Verbatim, wrapped
 from gpunodes.cli.show_top import note_lines, table_lines, usage_lines
 from gpunodes.cli.top_json import usage_json
@@ -83,17 +83,13 @@ def _redraw(looks: Iterator[Look], wide: bool, flags: list[str]) -> None:
 def on_screen(lines: list[Line], width: int) -> list[Line]:
     """One line for each row of the screen. A long command runs on in the next: cut short, it would be another."""
     rows: list[Line] = []
-    for text, colour in map(_with_colour, lines):
+    for text, colour in map(text_and_colour, lines):
         if isinstance(text, Verbatim):
             rows.append((text, colour))
             continue
         for line in wrapped(text, width).split("\n"):
             rows += [(line[start : start + width], colour) for start in range(0, len(line) or 1, width)]
     return rows
-
-
-def _with_colour(line: Line) -> tuple[str, str]:
-    return (line, "") if isinstance(line, str) else line
 
 
 def fitted(rows: list[Line], notes: list[Line], height: int) -> list[Line]:
@@ -109,5 +105,5 @@ def fitted(rows: list[Line], notes: list[Line], height: int) -> list[Line]:
 def _styled(lines: list[Line]) -> "Text":
     from rich.text import Text
 
-    pairs = map(_with_colour, lines)
+    pairs = map(text_and_colour, lines)
     return Text("\n", no_wrap=True, overflow="ellipsis").join(Text(printable(text), style) for text, style in pairs)

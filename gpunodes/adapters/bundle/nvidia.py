@@ -86,18 +86,18 @@ class NvidiaMustGather:
     def _has_all(self, query: Query) -> bool:
         """Whether nothing that the query asks for can be outside the operator's namespace."""
         if query.kind in (queries.POD, queries.EVENT) and not self._folder.file(_OPERANDS):
-            return query == queries.OPERATOR_PODS and bool(self._pods())  # old releases stop if there is no operand
+            return query == queries.OPERATOR_PODS and bool(self._pods)  # old releases stop if there is no operand
         if query.kind == queries.POD and not query.namespace:
             return bool(re.match(r"[^!,=]+=(nvidia|gpu)-", query.labels))
         if query.namespace and query.kind != queries.MACHINE:
-            return query.namespace in map(namespace_of, self._pods())
+            return query.namespace in map(namespace_of, self._pods)
         return True
 
     def _objects(self, kind: Kind) -> list[Obj] | None:
         """None if the script, or this release of it, does not collect the kind."""
         rebuilt: dict[Kind, Callable[[], list[Obj]]] = {
             queries.NODE: self._nodes,
-            queries.POD: self._pods,
+            queries.POD: lambda: self._pods,
             queries.MACHINE: lambda: self._gpu_machines,
             queries.EVENT: lambda: self._events,
         }
@@ -128,6 +128,7 @@ class NvidiaMustGather:
             return Damaged(f"NVIDIA's script stopped early: {gave_up[1]}.")
         return Damaged(f"{self._folder.label}/gpu_nodes.descr is missing or cut short.")
 
+    @cached_property
     def _pods(self) -> list[Obj]:
         """In old releases the operator's own pod may be in another namespace than the rest."""
         pods = []
@@ -164,7 +165,7 @@ class NvidiaMustGather:
         """A node that is not described is taken to be Ready. It offers no GPU, so it can never be called usable."""
         if labels.get("nvidia.com/gpu.present") == "true":
             raise self._lacks_nodes()
-        operators = [pod for pod in self._pods() if labels_of(pod).get("app") == "gpu-operator"]
+        operators = [pod for pod in self._pods if labels_of(pod).get("app") == "gpu-operator"]
         since = min(map(created, operators), default=self.time).isoformat()
         metadata = {"name": name, "labels": labels, "creationTimestamp": since}
         return {"kind": "Node", "metadata": metadata, "status": {"conditions": [{"type": "Ready", "status": "True"}]}}
@@ -184,7 +185,7 @@ class NvidiaMustGather:
 
     @cached_property
     def _events(self) -> list[Obj]:
-        namespace = next(map(namespace_of, reversed(self._pods())), "")
+        namespace = next(map(namespace_of, reversed(self._pods)), "")
         events = []
         for name, file in self._folder.files().items():
             kind = next((kind for start, kind in _DESCRIBED.items() if name.startswith(start)), None)

@@ -18,7 +18,7 @@ from gpunodes.core.errors import BadInput
 from gpunodes.core.objects import Obj, dig_text, first, name_of, namespace_of
 from gpunodes.core.queries import Query
 from gpunodes.core.snapshot import Listing, Log, Question
-from gpunodes.core.text import some
+from gpunodes.core.text import some, utc
 
 T = TypeVar("T")
 _FAR_APART = timedelta(hours=1)
@@ -87,10 +87,8 @@ class Bundle:
         if len({dig_text(version, "spec", "clusterID") for version in versions} - {""}) > 1:
             raise BadInput(f"{path} holds must-gathers of two different clusters. Name one of them.")
         if abs(nvidias.time - red_hats.time) > _FAR_APART:
-            self.notes.append(
-                f"NVIDIA's must-gather is of {_spell(nvidias.time)} and Red Hat's of {_spell(red_hats.time)}, "
-                "so they may disagree."
-            )
+            one, other = (utc(source.time.astimezone(UTC)) for source in (nvidias, red_hats))
+            self.notes.append(f"NVIDIA's must-gather is of {one} and Red Hat's of {other}, so they may disagree.")
         is_newer = red_hats.time > nvidias.time and red_hats.listing(queries.OPERATOR_PODS).items
         return [red_hats, nvidias] if is_newer else [nvidias, red_hats]
 
@@ -142,7 +140,3 @@ def _only(path: Path, collections: dict[str, T], time_of: Callable[[T], datetime
 def _several(path: Path, labels: list[str]) -> BadInput:
     names = sorted(set(labels))
     return BadInput(f"{path} holds {len(labels)} bundles or must-gathers: {some(names)}. Name one of them.")
-
-
-def _spell(time: datetime) -> str:
-    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"

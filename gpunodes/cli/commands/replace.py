@@ -4,7 +4,7 @@ import typer
 
 from gpunodes.cli import completion
 from gpunodes.cli.console import out
-from gpunodes.cli.options import ClusterFlags, Force, NoWait, WaitForJobs, Yes, bare_name, with_flags
+from gpunodes.cli.options import ClusterFlags, Force, NoWait, WaitForJobs, Yes, bare_name, kind_in, with_flags
 from gpunodes.core import text
 from gpunodes.core.objects import Obj
 
@@ -63,6 +63,5 @@ def command(
 
 def _reference(given: str) -> str:
     """NAME or KIND/NAME, from those or from what `oc get -o name` prints."""
-    name = bare_name(given, _KINDS)
-    kind = given.rpartition("/")[0].partition(".")[0].partition("/")[0].lower().removesuffix("s")
+    kind, name = kind_in(given), bare_name(given, _KINDS)
     return f"{kind}/{name}" if kind else name

@@ -4,7 +4,7 @@ import typer
 
 from gpunodes.cli import completion
 from gpunodes.cli.console import out
-from gpunodes.cli.options import ClusterFlags, bare_name, pool_or_set, seconds
+from gpunodes.cli.options import ClusterFlags, bare_name, kind_in, pool_or_set, seconds
 from gpunodes.core.errors import BadInput
 
 
@@ -57,6 +57,6 @@ def command(
 
 def _reference(text: str) -> str:
     """NAME or KIND/NAME, also from what `oc get -o name` prints."""
-    if text.lower().startswith(("node/", "nodes/")):
+    if kind_in(text) == "node":
         return f"node/{bare_name(text, ('node',))}"
     return pool_or_set(text)
