@@ -112,10 +112,8 @@ def open_archive(archive: File) -> Folder:
     try:
         if start.startswith(b"PK"):
             _read_zip(archive, tree)
-        elif decompress:  # buffered, since tarfile makes several small calls for each header
-            _read_tar(io.BufferedReader(decompress(archive.opener()), MEBIBYTE), tree)
-        elif start[257:262] == b"ustar":
-            _read_tar(archive.opener(), tree)
+        elif decompress or start[257:262] == b"ustar":
+            _read_tar(decompress(archive.opener()) if decompress else archive.opener(), tree)
         else:
             raise Damaged(
                 f"{archive.label} is not a folder, a zip, or a tar that is plain or packed by gzip, bzip2 or xz."
