@@ -3,7 +3,7 @@
 import os
 import sys
 
-from benchmarks import reading, replacing, stock, top, upgrading, waiting
+from benchmarks import busy, reading, replacing, stock, top, upgrading, waiting
 from lab import Lab
 from support.cli import BIN
 
@@ -15,7 +15,7 @@ ALL = [
     reading.must_gather,
     top.top,
     reading.unrelated_pods,
-    reading.busy_cluster,
+    busy.busy_cluster,
     waiting.add,
     waiting.fatal,
     waiting.hundred,

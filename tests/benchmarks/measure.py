@@ -12,8 +12,7 @@ def run(script, env, code=0):
     started = time.perf_counter()
     process = subprocess.run(script, shell=True, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
     seconds = time.perf_counter() - started
-    if process.returncode != code:
-        raise RuntimeError(f"{script} exited {process.returncode}: {process.stderr.decode()[-2000:]}")
+    _check(script, process, code)
     return seconds
 
 
@@ -25,13 +24,21 @@ def in_turns(scripts, env, code=0, rounds=ROUNDS):
     return [statistics.median(column) for column in zip(*times[1:], strict=True)]
 
 
-def peak_megabytes(command, env):
+def peak_megabytes(command, env, code=0):
     """From a small parent: a child's peak includes that of the process that forked it."""
     probe = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], capture_output=True);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+        "import resource, subprocess, sys; code = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss); sys.exit(code)"
     )
-    return int(subprocess.check_output(["python", "-c", probe, *command.split()], env=env)) / 1024
+    words = ["python", "-c", probe, *command.split()]
+    process = subprocess.run(words, env=env, stdin=subprocess.DEVNULL, capture_output=True)
+    _check(command, process, code)
+    return int(process.stdout) / 1024
+
+
+def _check(command, process, code):
+    if process.returncode != code:
+        raise RuntimeError(f"{command} exited {process.returncode}: {process.stderr.decode()[-2000:]}")
 
 
 def cpu_seconds(process):

@@ -1,16 +1,14 @@
 """Commands that only read."""
 
 import json
-import os
 import tempfile
-import time
 from datetime import UTC, datetime
 from pathlib import Path
 
 from benchmarks.measure import in_turns, peak_megabytes, report, run
 from gpunodes.adapters.kube.slim import slim
 from gpunodes.core.queries import VERIFY_KINDS
-from lab import fleet, populate
+from lab import fleet
 from support.bundles import red_hats, tarred, under, write, zipped
 from support.cli import EXAMPLES
 
@@ -44,7 +42,7 @@ def verify(lab, env, slow):
         lab.populate(nodes, broken)
         ours, manual, combined = in_turns(["gpunodes verify", MANUAL, COMBINED], slow, code=int(broken))
         lab.relay.requests.clear()
-        megabytes = round(peak_megabytes("gpunodes verify", env))
+        megabytes = round(peak_megabytes("gpunodes verify", env, int(broken)))
         report(
             f"verify, {nodes} nodes{', all broken' if broken else ''}",
             seconds=ours,
@@ -82,7 +80,7 @@ def bundles(lab, env, slow):
                 command = f"gpunodes verify --from-dir {folder}"
                 [seconds] = in_turns([command], env, code=int(broken), rounds=3)
                 title = f"verify --from-dir, {nodes} nodes{', all broken' if broken else ''}"
-                report(title, seconds=seconds, MB=round(peak_megabytes(command, env)))
+                report(title, seconds=seconds, MB=round(peak_megabytes(command, env, int(broken))))
 
 
 def must_gather(lab, env, slow):
@@ -108,44 +106,6 @@ def unrelated_pods(lab, env, slow):
             )
             title = f"--from-dir {ending or 'folder'}, 6,000 other pods"
             report(title, seconds=beside, without_them=without, times=beside / without)
-
-
-def busy_cluster(lab, env, slow):
-    """Bytes and memory beside other people's pods. OTHER_PODS=150000 is the most that Kubernetes supports."""
-    pods = int(os.environ.get("OTHER_PODS", 5000))
-    for nodes in map(int, os.environ.get("GPU_NODES", "24 500").split()):
-        commands = [
-            "verify",
-            "list",
-            f"scale {fleet.MACHINESET} --replicas {nodes // 2}",  # with no --yes these plan, look for jobs, and stop
-            f"remove {fleet.MACHINESET}",
-            "diff --profile g2-standard-4 --name new",
-        ]
-        lab.populate(nodes)
-        plain_nodes = populate.add_plain_nodes(lab.api, max(pods // 250, 1))
-        quiet = [_cost(lab, command, env) for command in commands]
-        populate.add_other_pods(lab.api, lab.etcd_url, pods, plain_nodes)
-        for command, (quiet_kilobytes, quiet_megabytes) in zip(commands, quiet, strict=True):
-            started = time.perf_counter()
-            kilobytes, megabytes = _cost(lab, command, env)
-            report(
-                f"{command.split()[0]}, {nodes} nodes, {pods:,} other pods",
-                kB_read=round(kilobytes),
-                times_the_bytes=kilobytes / quiet_kilobytes,
-                MB=round(megabytes),
-                times_the_memory=megabytes / quiet_megabytes,
-                seconds=time.perf_counter() - started,
-                requests=len(lab.relay.requests),
-            )
-
-
-def _cost(lab, command, env):
-    """The kilobytes that the command reads from the API server, and its megabytes of memory."""
-    lab.relay.requests.clear()
-    lab.relay.chunk_sizes.clear()
-    megabytes = peak_megabytes(f"gpunodes {command}", env)
-    lab.api.list("namespaces")  # raises if the server has died, which would pass for few bytes
-    return sum(lab.relay.chunk_sizes) / 1000, megabytes
 
 
 def write_must_gather(folder, nodes):

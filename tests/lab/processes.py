@@ -6,6 +6,8 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+# Memory is cheaper than CPU here, until the API server holds 150,000 pods.
+_GO = {"GOGC": "300", "GOMEMLIMIT": "12GiB"}
 PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 
@@ -31,7 +33,7 @@ class Processes:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                env={"GOGC": "300", **env},  # none of the user's settings; and memory is cheaper than CPU here
+                env=_GO | env,  # none of the user's settings
                 start_new_session=True,  # Ctrl-C is for the lab, which then stops them in order
                 preexec_fn=_die_with_parent,
             ).result()
