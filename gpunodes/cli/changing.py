@@ -11,6 +11,7 @@ from gpunodes.cli.options import ClusterFlags, seconds
 from gpunodes.cli.show_report import finding_lines, headline
 from gpunodes.cli.terminal import Terminal
 from gpunodes.cluster.machines import MachineOrSet
+from gpunodes.cluster.marks import POOL_LABEL
 from gpunodes.cluster.surges import KEPT, NO_SCALE_DOWN, surge_of
 from gpunodes.core.errors import BadInput, Failure
 from gpunodes.core.redaction import redact
@@ -113,7 +114,8 @@ def _last_words(run: Run, cluster_flags: ClusterFlags, offer_removal: bool) -> N
     err(f"To resume: {command('gpunodes', *sys.argv[1:])}")
     for entry in ledger.entries:
         if entry.machine_set and offer_removal:
-            err(f"To remove: {suggest('gpunodes', 'remove', entry.name)}")
+            is_pools_name = entry.machine_set.node_labels.get(POOL_LABEL) == entry.name  # which would mean all of it
+            err(f"To remove: {suggest('gpunodes', 'remove', ('machineset/' if is_pools_name else '') + entry.name)}")
 
 
 def _unfinished_round(entry: Entry, cluster_flags: ClusterFlags) -> str:

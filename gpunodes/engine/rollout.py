@@ -17,8 +17,9 @@ from gpunodes.cluster.upgrades import (
     is_held_by_others,
 )
 from gpunodes.core import queries
+from gpunodes.core.errors import Failure
 from gpunodes.core.findings import Finding, grouped
-from gpunodes.core.objects import Obj, annotations_of
+from gpunodes.core.objects import Obj, annotations_of, holds
 from gpunodes.core.snapshot import View
 from gpunodes.core.stages import Stage
 from gpunodes.core.text import some
@@ -78,6 +79,15 @@ def clear_all(run: Run) -> None:
         _end(run, [pod for on_node in jobs.values() for pod, _ in on_node])
     elif busy := settle(run.connection, partial(in_the_way, nodes=nodes, gpus_only=True)):
         raise Refused(busy, shown=False)
+    stopping = run.watch(_all_stopped)
+    if not stopping.ready:
+        raise Failure(f"Timed out. {stopping.findings[0].message}")
+
+
+def _all_stopped(view: View) -> Report:
+    """On a node that is down, nothing would ever confirm that a pod has stopped."""
+    nodes = [target.name for target in gpu_nodes(view) if holds(target.node, "Ready")]
+    return Report(findings=still_terminating(view, nodes))
 
 
 def _end(run: Run, pods: list[Obj]) -> None:

@@ -30,7 +30,7 @@ from gpunodes.engine.waiting import wait
 from gpunodes.engine.writing import check_on_server, side_by_side
 from gpunodes.health.machines.shutdown import shutdown
 from gpunodes.health.report import Report, Scope
-from gpunodes.plan.jobs import in_the_way
+from gpunodes.plan.jobs import can_be_waited_for, in_the_way
 from gpunodes.plan.steps import Plan, Step, gitops_refusals
 
 _DONE = {"create": "Created", "change": "Changed", "delete": "Deleted"}
@@ -50,9 +50,8 @@ class Run:
         self.connection, self.ui, self.write_options = connection, ui, write_options
         self.ledger = Ledger(connection)
         self.guard = Guard(connection, ui, self.ledger, write_options.wait_for_jobs)
-        self.skipped: list[str] = (
-            [_JOBS, Code.COULD_NOT_READ] if write_options.force else []
-        )  # the codes that the user has overruled
+        # The codes that the user has overruled.
+        self.skipped: list[str] = [_JOBS, Code.COULD_NOT_READ] if write_options.force else []
         self.pending: list[Step] = []  # steps that wait for a prerequisite
         self.followed: dict[tuple[str, str], bool] = {}  # as in the plan that was agreed
         self.report: Report | None = None
@@ -66,13 +65,10 @@ class Run:
     def check(self, plan: Plan) -> None:
         """Adds Git's and the server's objections to the plan, and takes away those that the user has overruled."""
         plan.findings += gitops_refusals(plan.steps)
-        guarded = bool(plan.drains or plan.restarts)
-        if self.is_forced or (self.guard.patience and guarded):
-            outcome = "They will be evicted." if self.is_forced else "They are waited for, on cordoned nodes."
-            plan.findings = [
-                replace(found.as_warning(), remedy=Remedy(outcome)) if found.code == _JOBS else found
-                for found in plan.findings
-            ]
+        if self.is_forced:
+            plan.findings = _only_warn(plan.findings, lambda found: found.code is _JOBS, "They will be evicted.")
+        elif self.guard.patience and (plan.drains or plan.restarts):
+            plan.findings = _only_warn(plan.findings, can_be_waited_for, "They are waited for, on cordoned nodes.")
         check_on_server(self.connection.cluster, plan, self.skipped, writes=True)
 
     def agree(self, plan: Plan) -> None:
@@ -114,7 +110,7 @@ class Run:
         refusals = errors(plan.findings)
         if not _agreed_changes(plan) <= _agreed_changes(agreed):
             raise Failure("The cluster has changed since the plan was made. Run the command again.")
-        if refusals and (not self.guard.patience or any(found.code is not _JOBS for found in refusals)):
+        if refusals and not (self.guard.patience and all(map(can_be_waited_for, refusals))):
             raise Refused(refusals, shown=False)
         return refusals
 
@@ -221,6 +217,10 @@ class Run:
                 following.result(remaining(deadline))
         with suppress(Failure, TimeoutError):  # the ledger still lists what could not be lifted
             standing_down.result(remaining(deadline))
+
+
+def _only_warn(findings: list[Finding], applies: Callable[[Finding], bool], outcome: str) -> list[Finding]:
+    return [replace(found.as_warning(), remedy=Remedy(outcome)) if applies(found) else found for found in findings]
 
 
 def _subjects(findings: list[Finding]) -> set[str]:

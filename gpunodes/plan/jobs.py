@@ -92,6 +92,15 @@ def in_the_way(view: View, nodes: list[str], gpus_only: bool = False) -> list[Fi
     return [finding(Code.PODS_IN_THE_WAY, f"{what} would evict {spell_jobs(jobs)}.", *pods)]
 
 
+def never_waited_for(refusals: list[Finding], fix: str) -> list[Finding]:
+    """The same refusals, for nodes that the plan does not cordon. --wait-for-jobs does not lift these."""
+    return [replace(found, remedy=Remedy(fix), is_stuck=True) for found in refusals]
+
+
+def can_be_waited_for(found: Finding) -> bool:
+    return found.code is Code.PODS_IN_THE_WAY and not found.is_stuck
+
+
 def is_our_cordon(node: Obj | None) -> bool:
     """Whether the node is cordoned, and by gpunodes."""
     return CORDONED in annotations_of(node) and bool(dig(node, "spec", "unschedulable"))

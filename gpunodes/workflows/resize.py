@@ -18,10 +18,9 @@ from gpunodes.engine.removal import delete_each, not_removed, take_down
 from gpunodes.engine.run import Run
 from gpunodes.engine.stock import fill_and_wait, ready_to_order
 from gpunodes.health.report import Report
-from gpunodes.plan.add import check_sets, require_read_access
+from gpunodes.plan.add import check_sets, lacks_an_operator, require_read_access
 from gpunodes.plan.expiry.deadline import plan_expiry
 from gpunodes.plan.expiry.sweep import has_expired, plan_remove_expired
-from gpunodes.plan.operators.stack import MISSING_OPERATOR
 from gpunodes.plan.pools.offers import search_notes
 from gpunodes.plan.pools.orders import open_search
 from gpunodes.plan.pools.priorities import plan_unranking
@@ -77,7 +76,7 @@ def _grows(plan: Plan) -> bool:
 
 def _last_stage(plan: Plan) -> Stage:
     """How far a scale waits. The set's mark may be older than the install of the operator that it lacked."""
-    has_operators = _grows(plan) and not any(found.code in MISSING_OPERATOR for found in plan.findings)
+    has_operators = _grows(plan) and not lacks_an_operator(plan)
     return Stage.WORKLOAD if has_operators else plan.sets[0].wanted.until
 
 

@@ -14,7 +14,9 @@ def what_is_offered(view: View, install: Install, subscription: Obj, said: str) 
         return None
     spec = dig_map(subscription, "spec")
     package = dig_text(spec, "name")
-    manifests = view.peek(queries.named(queries.PACKAGE, package, "openshift-marketplace"))
+    # A catalog that is not a global one shows only in its own namespace.
+    homes = dict.fromkeys(["openshift-marketplace", dig_text(spec, "sourceNamespace") or "openshift-marketplace"])
+    manifests = [manifest for home in homes for manifest in view.peek(queries.named(queries.PACKAGE, package, home))]
     offers = [dig_map(manifest, "status") for manifest in manifests]
     if not offers:
         return None

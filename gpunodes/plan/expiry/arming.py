@@ -5,9 +5,9 @@ import copy
 from gpunodes.cluster.expiry import EXPIRY_QUERIES, expiry_object
 from gpunodes.cluster.machines import MachineSet
 from gpunodes.cluster.marks import REPLICAS_WHEN_ARMED
-from gpunodes.core.objects import Obj, annotations_of, dig, ensure
+from gpunodes.core.objects import annotations_of, dig, ensure
 from gpunodes.core.snapshot import View
-from gpunodes.plan.compare import missing_from
+from gpunodes.plan.compare import missing_from, patched
 from gpunodes.plan.expiry.manifests import expiry_manifests
 from gpunodes.plan.steps import Step
 
@@ -26,17 +26,8 @@ def mending_steps(view: View, machine_set: MachineSet, image: str) -> list[Step]
         if not live:
             steps.append(Step("create", query.kind, wanted))
         elif any(missing_from(live, body)) or dig(live, "spec", "suspend"):
-            steps.append(Step("change", query.kind, _overlaid(live, body), live))
+            steps.append(Step("change", query.kind, patched(live, body), live))  # keeps the server's defaults
     return steps
-
-
-def _overlaid(live: Obj, wanted: Obj) -> Obj:
-    """The live object with the wanted fields, and still with the server's defaults."""
-    result = dict(live)
-    for key, value in wanted.items():
-        both_are_mappings = isinstance(value, dict) and isinstance(live.get(key), dict)
-        result[key] = _overlaid(live[key], value) if both_are_mappings else value
-    return result
 
 
 def deleting_steps(view: View, machine_set: MachineSet) -> list[Step]:

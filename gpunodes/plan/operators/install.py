@@ -24,10 +24,9 @@ from gpunodes.core.errors import BadInput
 from gpunodes.core.findings import Finding, finding
 from gpunodes.core.objects import Obj, Version, annotations_of, dig, dig_map, dotted, ensure, name_of
 from gpunodes.core.queries import Query
-from gpunodes.core.remedies import Remedy
 from gpunodes.core.snapshot import View
 from gpunodes.health.operators.olm import olm_trouble
-from gpunodes.plan.jobs import in_the_way
+from gpunodes.plan.jobs import in_the_way, never_waited_for
 from gpunodes.plan.operators.packages import Offer, example_in, find_offer, package_query
 from gpunodes.plan.operators.prerequisites import FirstPlanWritten, OperatorInstalled
 from gpunodes.plan.operators.rollout import driver_nodes, gpu_nodes
@@ -142,7 +141,7 @@ def reinstall_guard(view: View) -> list[Finding]:
     """A ClusterPolicy that has outlived its operator is taken up by the new one, which may bring another driver."""
     nodes = [target.name for target in driver_nodes(view) if is_automatic(view, target.labels)]
     fix = "Let them finish, or set the ClusterPolicy's spec.driver.upgradePolicy.autoUpgrade to false, or add --force."
-    return [replace(found, remedy=Remedy(fix)) for found in in_the_way(view, nodes, gpus_only=True)]
+    return never_waited_for(in_the_way(view, nodes, gpus_only=True), fix)
 
 
 def restarted_by_new_policy(view: View, steps: list[Step]) -> list[str]:

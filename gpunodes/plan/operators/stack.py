@@ -17,7 +17,7 @@ from gpunodes.health.assess import operator_findings
 from gpunodes.health.compatibility import future_labels, stack_fit
 from gpunodes.health.operators.install import expect_operators, ignored_policies
 from gpunodes.health.report import Scope
-from gpunodes.plan.jobs import in_the_way
+from gpunodes.plan.jobs import in_the_way, never_waited_for
 from gpunodes.plan.operators.driver_image import judge_driver_image
 from gpunodes.plan.operators.install import plan_install, planned_policy, restarted_by_new_policy, with_existing
 from gpunodes.plan.operators.tuning import unknown_version
@@ -84,7 +84,7 @@ def assuming(view: View, steps: list[Step]) -> View:
 def _jobs_under_new_policy(view: View, plan: Plan) -> list[Finding]:
     """With no device plugin, no further job can start there, so the nodes need no cordon."""
     refusals = in_the_way(view, restarted_by_new_policy(view, plan.steps), gpus_only=True)
-    return [replace(found, remedy=Remedy("Let them finish, or add --force.")) for found in refusals]
+    return never_waited_for(refusals, "Let them finish, or add --force.")
 
 
 def _remaining_trouble(afterwards: View, plan: Plan, options: Profile) -> list[Finding]:

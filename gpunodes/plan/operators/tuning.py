@@ -17,19 +17,12 @@ from gpunodes.cluster.releases import DRIVER_BRANCHES, branch_of
 from gpunodes.core.catalogue import Catalogue
 from gpunodes.core.codes import Code
 from gpunodes.core.findings import Finding, finding
-from gpunodes.core.objects import Obj, Version, dig_list, dig_map, ensure
+from gpunodes.core.objects import Obj, Version, dig_list, ensure
 from gpunodes.core.snapshot import View
 from gpunodes.core.taints import untolerated
+from gpunodes.plan.compare import patched
 from gpunodes.plan.operators.sharing import allow_mig_reboot, enable_sharing
 from gpunodes.rules.stack import NFD_TOLERATION, NFD_TOLERATIONS_SINCE, operand_tolerations, toleration_patch
-
-
-def _merged(obj: Obj, patch: Obj) -> Obj:
-    """The object with the patch laid over it, mapping by mapping."""
-    result = dict(obj)
-    for key, value in patch.items():
-        result[key] = _merged(dig_map(obj, key), value) if isinstance(value, dict) else value
-    return result
 
 
 def _tolerating(kind: str, obj: Obj, sets: list[MachineSet], tolerations: list[Obj]) -> Obj:
@@ -37,7 +30,7 @@ def _tolerating(kind: str, obj: Obj, sets: list[MachineSet], tolerations: list[O
     taints = [taint for machine_set in sets for taint in machine_set.node_taints]
     blocking = untolerated(taints, tolerations)
     if blocking:
-        obj = _merged(obj, toleration_patch(kind, obj, blocking))
+        obj = patched(obj, toleration_patch(kind, obj, blocking))
     return copy.deepcopy(obj)
 
 

@@ -46,6 +46,18 @@ def stops_halfway(run, *_):
     raise Failure("Stopped.")
 
 
+def test_the_command_that_removes_a_set_does_not_reach_the_rest_of_its_pool(suggested):
+    def stops(run, *_):
+        template = {"spec": {"metadata": {"labels": {"gpunodes/pool": "train"}}}}
+        for name in ("train", "train-b"):
+            run.ledger.track(name, MachineSet(metadata={"name": name}, spec={"template": template}))
+        run.started = run.connection.now()
+        raise Failure("Stopped.")
+
+    commands = suggested("add --profile g2-standard-4", "add.add", stops)
+    assert [command.split()[2] for command in commands if " remove " in command] == ["machineset/train", "train-b"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "workflow", "work", "number"),
     [

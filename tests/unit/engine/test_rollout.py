@@ -3,13 +3,18 @@
 import copy
 from unittest import mock
 
+import pytest
+
 from gpunodes.cluster.upgrades import HELD, UPGRADE_SKIP, UPGRADE_STATE
+from gpunodes.core.errors import Failure
 from gpunodes.core.objects import ensure, name_of
 from gpunodes.core.snapshot import Listing
 from gpunodes.engine.reading import settle
-from gpunodes.engine.rollout import roll
+from gpunodes.engine.rollout import clear_all, roll
 from gpunodes.engine.run import Run
 from gpunodes.engine.ui import WriteOptions
+from gpunodes.plan.jobs import in_the_way, never_waited_for
+from gpunodes.plan.steps import Plan
 from support.replacing import Rounds
 from support.world import GPU_NAMESPACE, ago, condition
 
@@ -92,3 +97,28 @@ def test_a_node_that_goes_down_while_its_job_is_waited_for_stays_held_and_the_ot
     report = pool.roll(wait_for_jobs=60)
     assert ([found.code for found in report.findings], report.ready) == (["driver-held"], True)
     assert pool.restarted == pool.names[1:]
+
+
+def test_all_drivers_go_only_once_no_pod_is_saving_its_work_on_a_node_that_is_up():
+    pool = Held(1)
+    pool.job(0)
+    pool.one("Pod", "job-")["metadata"]["deletionTimestamp"] = ago(1)
+    run = Run(pool, mock.Mock(), WriteOptions(yes=True, wait=True, timeout=60))
+    with mock.patch("gpunodes.engine.run.wait", lambda connection, ui, decide, *_, **__: settle(pool, decide)):
+        with pytest.raises(Failure, match=r"Timed out\. Waiting for pod/.*job-.* to stop"):
+            clear_all(run)
+        pool.one("Node", pool.names[0])["status"]["conditions"] = [condition("Ready", "Unknown")]
+        clear_all(run)
+
+
+@pytest.mark.parametrize(
+    ("options", "refused"), [({}, [True, True]), ({"wait_for_jobs": 60}, [False, True]), ({"force": True}, [False] * 2)]
+)
+def test_waiting_for_jobs_lifts_no_refusal_over_jobs_that_nobody_would_wait_for(options, refused):
+    pool = Held(2)
+    pool.job(0)
+    pool.job(1)
+    drained, other = (settle(pool, lambda view, name=name: in_the_way(view, [name])) for name in pool.names)
+    plan = Plan(findings=drained + never_waited_for(other, "Let them finish."), drains=pool.names[:1])
+    Run(pool, mock.Mock(), WriteOptions(yes=True, wait=True, timeout=60, **options)).check(plan)
+    assert [found.is_error for found in sorted(plan.findings, key=lambda found: found.objects)] == refused

@@ -7,7 +7,7 @@ import pytest
 from gpunodes.engine.reading import settle
 from gpunodes.health.machines.shutdown import shutdown
 from gpunodes.health.report import Scope
-from grid import driver, layouts, node
+from grid import driver, layouts, node, operator
 from grid.scenario import MCO
 from support.world import FEATURE, World, ago, condition
 
@@ -128,3 +128,14 @@ def test_what_cannot_be_read_for_a_parked_set_does_not_cost_the_report():
     report = world.verdict()
     assert report.ready and "could-not-read" in [found.code for found in report.findings]
     assert "could-not-read" in [found.code for found in world.verdict(machine_sets=("old",)).findings]
+
+
+def test_a_catalog_in_a_namespace_of_its_own_is_not_swapped_for_a_global_one():
+    world = World()
+    operator.channel_does_not_exist(world)
+    spec = world.one("Subscription", "gpu")["spec"]
+    spec |= {"source": "mirror", "sourceNamespace": "private"}
+    offer = {"catalogSource": "mirror", "defaultChannel": "v24.9", "channels": [{"name": "v24.9"}]}
+    world.add("PackageManifest", spec["name"], "private", status=offer)
+    found = world.verdict().findings[0]
+    assert "the catalog has v24.9" in found.message and "source" not in found.remedy.text
