@@ -51,4 +51,4 @@ def report(title, **figures):
         f"{name.replace('_', ' ')} {value:.3f}" if isinstance(value, float) else f"{name.replace('_', ' ')} {value}"
         for name, value in figures.items()
     )
-    print(f"{title:<44}{'; '.join(cells)}", flush=True)
+    print(f"{title:<50} {'; '.join(cells)}", flush=True)

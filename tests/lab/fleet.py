@@ -7,6 +7,7 @@ from functools import partial
 from lab import baseline
 from lab.gcp.catalogue import GPUS, ZONES
 from lab.gcp.compute import describe
+from lab.kube.cache import UNWATCHED
 from lab.kube.objects import labels_of, name_of, namespace_of, new
 from lab.sim import (
     driver_logs,
@@ -218,7 +219,8 @@ def other_pod(number, node, namespace=baseline.WORK):
         "containers": [{"name": "app", "image": "registry.lab.test/shop:1"}],
     }
     fill_out(spec, [f"/srv/shop/volume-{n}" for n in range(5)], [f"SHOP_SETTING_{n}" for n in range(10)])
-    pod = stored(new("Pod", f"shop-{number:06}", namespace, labels={"app": f"shop-{number % 50}"}, spec=spec))
+    labels = {"app": f"shop-{number % 50}", UNWATCHED: ""}
+    pod = stored(new("Pod", f"shop-{number:06}", namespace, labels=labels, spec=spec))
     pod["status"] = pod_status.build(pod, runs(pod, broken=False), lambda *_: pod["metadata"]["creationTimestamp"])
     if number % 2:
         pod["status"] |= {"phase": "Failed", "reason": "Evicted", "message": "The node was low on resource: memory."}

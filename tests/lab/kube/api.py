@@ -86,8 +86,9 @@ class Api:
     def log(self, pod, ns, **query):
         return self.request("GET", self._path("pods", pod, ns) + "/log", **query)
 
-    def watch(self, plural, version):
-        url = f"{BY_PLURAL[plural].path()}?watch=true&resourceVersion={version}"
+    def watch(self, plural, version, selector=""):
+        query = urlencode({"watch": "true", "resourceVersion": version, "labelSelector": selector})
+        url = f"{BY_PLURAL[plural].path()}?{query}"
         response = self.pool.request("GET", url, headers=self.headers, preload_content=False, timeout=None)
         try:
             if response.status != 200:

@@ -9,6 +9,9 @@ from lab.kube.kinds import BY_KIND, BY_PLURAL
 from lab.kube.objects import name_of, namespace_of, uid_of
 from lab.net.web import in_background
 
+# A label. The simulator shares its process with the relay, and would starve it while it took in 150,000 pods.
+UNWATCHED = "lab/unwatched"
+
 
 def version_of(obj):
     return int(obj["metadata"]["resourceVersion"])  # one etcd, so versions are ordered
@@ -65,7 +68,7 @@ class Cache:
         while not self.stopped.is_set():
             self.maybe_served[plural].clear()
             try:
-                for event in self.api.watch(plural, self._relist(plural)):
+                for event in self.api.watch(plural, self._relist(plural), f"!{UNWATCHED}"):
                     if event["type"] == "ERROR":
                         break
                     (self.drop if event["type"] == "DELETED" else self.put)(event["object"])
@@ -82,7 +85,7 @@ class Cache:
 
     def _relist(self, plural):
         kind = BY_PLURAL[plural]
-        listing = self.api.request("GET", kind.path())
+        listing = self.api.request("GET", kind.path(), labelSelector=f"!{UNWATCHED}")
         listed = {uid_of(item) for item in listing["items"]}
         for obj in self.all(plural):
             if uid_of(obj) not in listed and version_of(obj) <= version_of(listing):
