@@ -29,6 +29,12 @@ def offline(tmp_path):
     return Cli(tmp_path, {})
 
 
+def pytest_collection_modifyitems(items):
+    """The files with the longest tests go first, so that short tests keep every worker busy to the end."""
+    longest = ("test_faults", "test_stops", "test_docs", "test_upgrade", "test_install", "test_machine_api")
+    items.sort(key=lambda item: (item.path.parent.name != "e2e", item.path.stem not in longest))
+
+
 def pytest_addoption(parser):
     parser.addoption("--update-golden", action="store_true", help="Rewrite the files in tests/golden.")
     parser.addoption("--exhaustive", action="store_true", help="Stop commands at every write in every way.")

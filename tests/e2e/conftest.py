@@ -7,7 +7,7 @@ from support.names import NO_GOOGLE
 
 @pytest.fixture(scope="session")
 def running_lab():
-    with Lab() as lab:
+    with Lab(cores=1) as lab:  # beside other workers' labs, more would only spin
         yield lab
 
 

@@ -33,8 +33,12 @@ from lab.sim.world import World
 class Lab:
     has_upstream_crds = UPSTREAM.exists()
 
-    def __init__(self, operators=True, without=()):
-        """`without` names simulated controllers to leave out. Such a lab starts with no operators installed."""
+    def __init__(self, operators=True, without=(), cores=None):
+        """`without` names simulated controllers to leave out. Such a lab starts with no operators installed.
+
+        `cores` is how many each server may use.
+        """
+        self._cores = cores
         self._starts_with_operators = operators and not without
         self._without = frozenset(without)
         self._errors = []
@@ -64,7 +68,7 @@ class Lab:
     def _start_control_plane(self):
         self._binaries = binaries.install()
         self.directory = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="gpunodes-lab-")))
-        self._processes = Processes(self.directory)
+        self._processes = Processes(self.directory, self._cores)
         self._cleanup.callback(self._processes.stop_all)
         self.exporters = Exporters()
         pod_network = self._serve(lambda request: self.exporters.handle(self._world, request))

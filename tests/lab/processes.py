@@ -21,8 +21,9 @@ def _die_with_parent():
 
 
 class Processes:
-    def __init__(self, log_dir):
+    def __init__(self, log_dir, cores=None):
         self.log_dir = log_dir
+        self._env = _GO | ({"GOMAXPROCS": str(cores)} if cores else {})
         self.running = {}
 
     def start(self, name, command, **env):
@@ -33,7 +34,7 @@ class Processes:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                env=_GO | env,  # none of the user's settings
+                env=self._env | env,  # none of the user's settings
                 start_new_session=True,  # Ctrl-C is for the lab, which then stops them in order
                 preexec_fn=_die_with_parent,
             ).result()
