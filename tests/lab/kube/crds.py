@@ -90,7 +90,7 @@ class Crds:
             return False
 
     def install(self, plurals, release=()):
-        missing = set(plurals)
+        missing = {plural for plural in plurals if not self.is_served(plural)}
 
         def all_served():
             # A starved API server drops connections. Every step here is safe to repeat.
