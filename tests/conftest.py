@@ -37,7 +37,9 @@ def pytest_collection_modifyitems(items):
 
 def pytest_addoption(parser):
     parser.addoption("--update-golden", action="store_true", help="Rewrite the files in tests/golden.")
-    parser.addoption("--exhaustive", action="store_true", help="Stop commands at every write in every way.")
+    parser.addoption(
+        "--exhaustive", action="store_true", help="Stop commands at every write in every way, and upgrade more nodes."
+    )
 
 
 @pytest.fixture

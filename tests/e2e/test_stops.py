@@ -147,9 +147,10 @@ def test_fix_that_is_stopped_at_a_later_write_each_time(lab, cli):
 
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_a_command_that_is_stopped_at_each_write(lab, cli, name, exhaustive):
-    """Each write gets one of the stops, in turn; with --exhaustive, all of them."""
+    """Each write gets one of the stops, in turn, or every third of a first add; with --exhaustive, each gets all."""
     scenario = SCENARIOS[name]
     stops = itertools.cycle(random.Random(f"{SEED} {name}").sample(STOPS, len(STOPS)))
-    for nth in range(1, count_writes(lab, cli, scenario) + 1):
+    stride = 1 if exhaustive or scenario.operators else 3  # each try is a whole install
+    for nth in range(count_writes(lab, cli, scenario), 0, -stride):
         for stop in STOPS if exhaustive else [next(stops)]:
             check(lab, cli, scenario, stop, nth)

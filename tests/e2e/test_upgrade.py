@@ -53,17 +53,18 @@ def set_upgrade_policy(lab, **settings):
 
 
 @BARE
-def test_twenty_nodes_get_a_new_operator_and_driver_while_jobs_come_and_go(lab, cli):
+def test_many_nodes_get_a_new_operator_and_driver_while_jobs_come_and_go(lab, cli, exhaustive):
+    size = 20 if exhaustive else 6
     cli("install", "--yes", "--channel", "v26.3")
     # These operands' pods cost the lab much, and play no part in an upgrade.
     unused = {section: {"enabled": False} for section in ("dcgm", "dcgmExporter", "nodeStatusExporter", "migManager")}
     lab.api.patch("clusterpolicies", "gpu-cluster-policy", {"spec": unused})
-    set_upgrade_policy(lab, maxParallelUpgrades=10, maxUnavailable="75%")
-    nodes = add_nodes(lab, 20)
-    with Churn(lab, jobs=20) as churn:
+    set_upgrade_policy(lab, maxParallelUpgrades=size // 2, maxUnavailable="75%")
+    nodes = add_nodes(lab, size)
+    with Churn(lab, jobs=size) as churn:
         lab.wait_for(lambda: churn.finished)
         said = cli.start(*PATIENT, "--channel", "v26.7").finish(timeout=400).err
-    assert "26.3.3 -> 26.7.0" in said and "580.173.02 -> branch 595" in said and "20 of 20" in said
+    assert "26.3.3 -> 26.7.0" in said and "580.173.02 -> branch 595" in said and f"{size} of {size}" in said
     deleted = [write.path for write in lab.relay.writes if write.method == "DELETE"]
     assert (lab.evicted, deleted, marked(lab), auto_upgrade(lab)) == ([], [], [], False)
     lab.wait_for(lambda: driver_versions(lab) == dict.fromkeys(nodes, packages.DRIVER_595), interval=0.3)

@@ -48,9 +48,16 @@ def build(world, operators, wait_for):
         phases = ["Complete"] * len(packages.CATALOGS)
         wait_for(lambda: [dig(plan, "status", "phase") for plan in world.all("installplans")] == phases)
         world.api.create(packages.node_feature_discovery(world.version))
-        world.api.create(packages.cluster_policy())
+        world.api.create(lean_policy())
         wait_for(lambda: operators_are_up(world))
     wait_for(lambda: has_no_strays(world))
+
+
+def lean_policy():
+    """Without two operands that nothing else waits for, as Helm installs it. Each pod costs the lab much."""
+    policy = packages.cluster_policy()
+    policy["spec"] |= {"dcgm": {"enabled": False}, "nodeStatusExporter": {"enabled": False}}
+    return policy
 
 
 def workers_are_up(world):

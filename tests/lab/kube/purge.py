@@ -34,15 +34,17 @@ def _delete(etcd_url, encoded_keys):
         _call(etcd_url, "deleterange", {"key": key})
 
 
+def _under(prefix):
+    return {"key": _encode(prefix), "range_end": _encode(prefix + "~")}  # no name has a later character
+
+
 def folders(etcd_url, names):
+    if "events" in names:  # numerous, and no controller watches them
+        _call(etcd_url, "deleterange", _under("events/"))
+    found = _call(etcd_url, "range", _under("") | {"keys_only": True})["kvs"]
+    paths = [base64.b64decode(entry["key"]).decode().removeprefix("/registry/") for entry in found]
     for name in names:
-        everything = {"key": _encode(f"{name}/"), "range_end": _encode(f"{name}0")}  # "0" is the byte after "/"
-        if name == "events":  # numerous, and no controller watches them
-            _call(etcd_url, "deleterange", everything)
-        else:
-            found = _call(etcd_url, "range", everything | {"keys_only": True})
-            stored = [entry["key"] for entry in found.get("kvs", [])]
-            _delete(etcd_url, [key for key in stored if f"/{SPARED}/".encode() not in base64.b64decode(key)])
+        keys(etcd_url, [path for path in paths if path.startswith(f"{name}/") and f"/{SPARED}/" not in path])
 
 
 def keys(etcd_url, names):
