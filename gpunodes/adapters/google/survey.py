@@ -52,6 +52,8 @@ class Survey:
         cloud.image = image if image or has_region else None  # a wrong project is a 404 for the image too
         if cloud.unknown_zones:
             cloud.problems.append(f"Google could not reach {', '.join(sorted(cloud.unknown_zones))}")
+        if self.met_outage:  # the probe has only just begun, and would sit out another whole time-out
+            self._deadline = min(self._deadline, time.monotonic() + _GRACE_SECONDS)
         try:
             self._wait(probing)
         except NotAnswered as why:

@@ -15,7 +15,7 @@ from gpunodes.core.objects import Obj, dig, dig_list, dig_text, name_of, namespa
 from gpunodes.core.queries import Kind, Query
 from gpunodes.core.snapshot import Listing, Log
 
-_PAGE = 500
+_PAGE = 1000  # pages come in series, and one of nodes is some 16 MB
 _GPU_NODES_PAGE = 6000  # the pods of 500 nodes at once, so that the round trips do not grow with the nodes
 _URL_TOO_LONG = (400, 414, 431)  # as HAProxy, nginx and Envoy say it
 _LOG_LINES, _LOG_BYTES = 2000, 32 * 2**20
