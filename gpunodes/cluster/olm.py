@@ -24,9 +24,13 @@ def groups_in(view: View, namespace: str) -> list[Obj]:
     return [group for group in view.need(queries.OPERATOR_GROUPS) if namespace_of(group) == namespace]
 
 
+def plan_name(subscription: Obj | None) -> str:
+    return dig_text(subscription, "status", "installPlanRef", "name")
+
+
 def subscribed_plan(view: View, subscription: Obj | None) -> Obj | None:
     """The InstallPlan that the Subscription points at. OLM sets the reference only once it has written the plan."""
-    name = dig_text(subscription, "status", "installPlanRef", "name")
+    name = plan_name(subscription)
     plans = view.peek(queries.install_plans_in(namespace_of(subscription))) if subscription else []
     return next((plan for plan in plans if name_of(plan) == name), None)
 

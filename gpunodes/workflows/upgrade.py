@@ -6,11 +6,12 @@ from functools import partial
 
 from gpunodes.adapters.connection import Connection
 from gpunodes.cluster.installs import GPU, find_install
+from gpunodes.cluster.olm import plan_name
 from gpunodes.core import queries
 from gpunodes.core.codes import Code
 from gpunodes.core.errors import CannotTell
 from gpunodes.core.findings import Finding, finding
-from gpunodes.core.objects import Version, dotted
+from gpunodes.core.objects import Obj, Version, dotted
 from gpunodes.core.remedies import Remedy
 from gpunodes.core.snapshot import View
 from gpunodes.core.stages import Stage
@@ -36,16 +37,19 @@ def upgrade(run: Run, options: Profile) -> Report:
     hold(run, planned.plan)
     run.write(planned.settings)
     for stop in planned.route:
-        _subscribe(run, stop, planned.route[-1].channel)
-        if not (report := _follow_olm(run, stop)).ready:
+        discarded = _subscribe(run, stop, planned.route[-1].channel)
+        if not (report := _follow_olm(run, stop, discarded)).ready:
             return report
     if planned.branches:
         run.write(settle(run.connection, partial(listed_pins, branches=planned.branches)))
     return _with_way_back(roll(run), planned.way_back)
 
 
-def _subscribe(run: Run, stop: Offer, destination: str) -> None:
-    """Turns the Subscription to the stop's channel, and clears away what would keep OLM from following it."""
+def _subscribe(run: Run, stop: Offer, destination: str) -> str:
+    """Turns the Subscription to the stop's channel, and clears away what would keep OLM from following it.
+
+    Returns the name of the InstallPlan that it has discarded, if any.
+    """
 
     def look(view: View) -> tuple[Step, list[Step] | None]:
         subscription = find_install(view, GPU).subscription or {"spec": {}}
@@ -54,13 +58,22 @@ def _subscribe(run: Run, stop: Offer, destination: str) -> None:
     step, deletions = settle(run.connection, look)
     if step.patch:
         run.perform(step)
-    if deletions is not None:
-        run.write(deletions)
-        reset = settle(run.connection, channels.nothing_pending)
-        finished(lambda: run.connection.cluster.patch(queries.SUBSCRIPTION, step.obj, reset, subresource="status"))
+    if deletions is None:
+        return ""
+    run.write(deletions)
+    _reset_status(run)
+    return plan_name(step.obj)
 
 
-def _follow_olm(run: Run, stop: Offer) -> Report:
+def _reset_status(run: Run) -> None:
+    def look(view: View) -> tuple[Obj, Obj]:
+        return find_install(view, GPU).subscription or {}, channels.nothing_pending(view)
+
+    subscription, reset = settle(run.connection, look)
+    finished(lambda: run.connection.cluster.patch(queries.SUBSCRIPTION, subscription, reset, subresource="status"))
+
+
+def _follow_olm(run: Run, stop: Offer, discarded: str) -> Report:
     """Approves the InstallPlans that lead to the stop, and waits until that version runs."""
     run.deadline = time.monotonic() + run.write_options.timeout
     seen = set(run.ledger.holds)
@@ -71,8 +84,12 @@ def _follow_olm(run: Run, stop: Offer) -> Report:
     def approval(view: View) -> Step | None:
         return None if objection(view) else channels.approval(view, stop)
 
+    def is_reset_undone(view: View) -> bool:
+        """OLM writes a status whole, even from a copy that is older than our reset."""
+        return bool(discarded) and plan_name(find_install(view, GPU).subscription) == discarded
+
     def next_move(view: View) -> Report:
-        if channels.has_arrived(view, stop) or approval(view):
+        if channels.has_arrived(view, stop) or approval(view) or is_reset_undone(view):
             return Report()
         return Report(findings=[objection(view) or channels.arrival_trouble(view, stop)])
 
@@ -82,6 +99,8 @@ def _follow_olm(run: Run, stop: Offer) -> Report:
             return report
         if step := settle(run.connection, approval):
             run.perform(step)
+        elif settle(run.connection, is_reset_undone):
+            _reset_status(run)
     run.ui.say(f"The GPU Operator runs {stop.csv}.")
     return Report()
 

@@ -154,8 +154,19 @@ def test_a_failed_installplan_stops_it_and_a_rerun_makes_a_new_one(lab, cli):
             lost.add(request.route)
             lab.relay.lose_reply(request.command, request.route.split("/")[-1])
 
-    lab.relay.before_write = lose_each_first_reply
+    # OLM, with an older copy of the status in hand, undoes the first reset of it.
+    stale = [{"status": subscription(lab)["status"]}]
+
+    def undo_the_reset(number):
+        if stale and sum("/status" in write.path for write in lab.relay.writes) == 2:  # the first reply was lost
+            lab.api.patch("subscriptions", packages.GPU, stale.pop(), GPU_NAMESPACE, status=True)
+            lab.resume()
+        elif stale and "/status" in lab.relay.writes[-1].path:
+            lab.pause()
+
+    lab.relay.before_write, lab.relay.after_write = lose_each_first_reply, undo_the_reset
     cli(*UPGRADE)
+    assert not stale
     assert (csv_names(lab), marked(lab)) == ([f"{packages.GPU}.v26.7.1"], [])
 
 

@@ -30,7 +30,8 @@ def update(world, subscription, *conditions, clear=(), **fields):
     fields["conditions"] = [condition for type_, condition in merged.items() if type_ not in clear]
     if all(status.get(name) == value for name, value in fields.items()):
         return subscription
-    return world.patch(subscription, {"status": fields | {"lastUpdated": timestamp()}}, status=True)
+    # OLM writes the whole status as it last read it, even over a later change.
+    return world.patch(subscription, {"status": status | fields | {"lastUpdated": timestamp()}}, status=True)
 
 
 def is_up(catalog):
