@@ -13,9 +13,12 @@ def running_lab():
 
 @pytest.fixture
 def lab(running_lab, request):
-    """A clean cluster. Mark a test `cluster(operators=False)` or `cluster(version=...)` for another."""
+    """A clean cluster. Mark a test `cluster(operators=False)` or `cluster(version=...)` for another.
+
+    One that needs MIG or DCGM takes `cluster(lean=False)`.
+    """
     marker = request.node.get_closest_marker("cluster")
-    running_lab.reset(**(marker.kwargs if marker else {}))
+    running_lab.reset(**{"lean": True} | (marker.kwargs if marker else {}))
     yield running_lab
     running_lab.check()
 

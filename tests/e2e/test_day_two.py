@@ -104,6 +104,7 @@ def test_only_expired_sets_are_removed(lab, cli):
 @pytest.mark.parametrize(
     ("options", "gpus"), [(["--mig", "1g.5gb"], 7), (["--time-slice", "4", "--update-operators"], 4)]
 )
+@pytest.mark.cluster(lean=False)
 def test_sharing_is_waited_for_and_touches_only_its_set(lab, cli, options, gpus):
     cli(*ADD, "--name", "whole", env=NO_GOOGLE)
     assert "sharing-unsupported" in cli(*DIFF, "--time-slice", "4", code=1, env=NO_GOOGLE).err

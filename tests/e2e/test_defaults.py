@@ -32,6 +32,7 @@ def test_the_autoscaler_leaves_small_jobs_alone_and_removes_an_idle_node(lab, cl
     assert (names(machines(lab)), lab.evicted) == (busy[:1], [])
 
 
+@pytest.mark.cluster(lean=False)
 def test_seven_pods_start_one_vm_with_seven_slices(lab, cli):
     cli(*ADD, "--autoscale", "0:8", "--mig", "1g.5gb", "--update-operators", env=NO_GOOGLE)
     pods = [f"job-{index}" for index in range(7)]

@@ -62,6 +62,7 @@ def test_a_failed_upgrade_names_the_job_and_the_printed_label_resumes_it(lab, cl
 
 
 @pytest.mark.parametrize("value", [None, "false"])
+@pytest.mark.cluster(lean=False)
 def test_a_deploy_label_that_is_off_or_gone_is_set_again(lab, cli, value):
     node = add_node(lab, cli)
     lab.wait_for(lambda: labels_of(lab.api.get("nodes", node)).get("nvidia.com/mig.config.state"))

@@ -166,6 +166,7 @@ def test_a_rerun_mends_its_own_crashing_driver(lab, cli, automatic):
     assert "1 GPU usable" in cli(*v100, "--update-operators").out
 
 
+@pytest.mark.cluster(lean=False)
 def test_the_plan_says_what_each_change_restarts(lab, cli):
     [node] = add_nodes(lab, cli)
     lab.run_pod("training", node, gpus=1)

@@ -2,6 +2,8 @@
 
 import signal
 
+import pytest
+
 from lab.baseline import WORK
 from lab.kube.objects import labels_of
 from support.names import ADD, NO_GOOGLE, cordoned, machines, names, unchanged
@@ -42,6 +44,7 @@ def test_labels_and_taints_change_under_a_job_and_the_rest_is_left_to_replace(la
     assert listed[-1] == "2 outdated nodes: gpunodes replace pool/lab-x7k2p-worker-gpu"
 
 
+@pytest.mark.cluster(lean=False)
 def test_sharing_changes_in_place_and_mig_waits_for_the_job(lab, cli):
     def node():
         return cli("list", "-o", "json").json[0]["nodes"][0]

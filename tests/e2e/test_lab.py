@@ -140,6 +140,7 @@ def test_a_v100_works_only_with_the_older_driver(lab):
     lab.wait_for(lambda: lab.usable_at)
 
 
+@pytest.mark.cluster(lean=False)
 def test_mig_and_time_slicing_multiply_gpus(lab):
     node = add_gpu_node(lab)
     lab.api.patch("nodes", node, {"metadata": {"labels": {"nvidia.com/mig.config": "all-1g.5gb"}}})

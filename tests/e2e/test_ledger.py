@@ -159,6 +159,7 @@ def test_a_stock_out_does_not_call_a_serving_set_empty(lab, cli):
     assert "gcp-stockout" in said and "empty set" not in said
 
 
+@pytest.mark.cluster(lean=False)
 def test_slices_that_the_nodes_did_not_get_are_no_success(lab, cli):
     cli(*ADD)
     other_gpus = ("--machine-type", "a2-highgpu-2g")  # so the running node does not get the sharing in place

@@ -208,7 +208,7 @@ def test_an_autoscaled_sets_minimum_moves_to_a_zone_with_stock_and_is_not_split(
 def test_a_search_that_is_killed_at_a_write_converges_and_never_passes_the_count(lab, cli, options, writes):
     command = (*LLM, "--or", L4, "--replicas", "2", "--no-zone-fallback", "--until", "machine", *options)
     for nth in writes:
-        lab.reset()
+        lab.reset(lean=True)
         lab.clock.set(**FAST | {"delete": 1})
         lab.compute.returns_stock = True
         dry(lab, a=1)

@@ -36,7 +36,7 @@ def exported(cli, options):
 
 
 def prepare(lab, cli, scenario):
-    lab.reset(operators=scenario.operators)
+    lab.reset(operators=scenario.operators, lean=True)
     lab.clock.set(**FAST)
     cli.env |= NO_GOOGLE  # its client takes a second to import, and no write goes to Google
     if scenario.existing:

@@ -19,6 +19,8 @@ from lab.net.pki import Authority
 from support.cli import EXAMPLES
 from support.names import ADD, NO_GOOGLE, machines, names, unchanged
 
+pytestmark = pytest.mark.cluster(lean=False)
+
 HOUR = 3600
 
 

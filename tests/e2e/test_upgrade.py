@@ -7,6 +7,7 @@ import yaml
 
 from lab.baseline import WORK
 from lab.kube.objects import labels_of
+from lab.rebuild import OPTIONAL_OPERANDS
 from lab.sim import packages
 from support.churn import Churn
 from support.cli import EXAMPLES
@@ -57,7 +58,7 @@ def test_many_nodes_get_a_new_operator_and_driver_while_jobs_come_and_go(lab, cl
     size = 20 if exhaustive else 6
     cli("install", "--yes", "--channel", "v26.3")
     # These operands' pods cost the lab much, and play no part in an upgrade.
-    unused = {section: {"enabled": False} for section in ("dcgm", "dcgmExporter", "nodeStatusExporter", "migManager")}
+    unused = {section: {"enabled": False} for section in OPTIONAL_OPERANDS}
     lab.api.patch("clusterpolicies", "gpu-cluster-policy", {"spec": unused})
     set_upgrade_policy(lab, maxParallelUpgrades=size // 2, maxUnavailable="75%")
     nodes = add_nodes(lab, size)

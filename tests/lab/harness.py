@@ -139,7 +139,7 @@ class Lab:
             self._errors.clear()
             raise error
 
-    def reset(self, operators=True, version="4.21.3"):
+    def reset(self, operators=True, version="4.21.3", lean=False):
         world = self._world
         self.pause()
         self.relay.reset()
@@ -156,7 +156,7 @@ class Lab:
         self.clock.set(**dict.fromkeys(Clock.DEFAULTS, 0))
         self._plane.start_controllers()
         self.resume()
-        rebuild.build(world, operators, wait_for)
+        rebuild.build(world, operators, lean, wait_for)
         self.clock.reset()
         self._errors += earlier_errors  # raised only now, so that the next test finds a clean cluster
         self.check()

@@ -6,6 +6,7 @@ from lab.kube.kinds import ADD_ONS
 from lab.kube.objects import controller_of, dig, is_deleting, is_ready, labels_of, name_of, namespace_of, uid_of
 from lab.sim import nfd_worker, packages
 
+OPTIONAL_OPERANDS = ("dcgm", "dcgmExporter", "nodeStatusExporter", "migManager")
 PERMANENT_NAMESPACES = {*baseline.NAMESPACES, "default", "kube-system", "kube-public", "kube-node-lease"}
 
 
@@ -28,7 +29,7 @@ def wipe(world, etcd_url, keep_crds, wait_for):
     world.crds.remove([kind.plural for kind in ADD_ONS if kind.plural not in keep_crds])
 
 
-def build(world, operators, wait_for):
+def build(world, operators, lean, wait_for):
     """The simulator must be running: it is what starts the workers and installs the operators."""
     for obj in baseline.secrets():
         world.cache.put(world.api.create(obj))
@@ -48,15 +49,16 @@ def build(world, operators, wait_for):
         phases = ["Complete"] * len(packages.CATALOGS)
         wait_for(lambda: [dig(plan, "status", "phase") for plan in world.all("installplans")] == phases)
         world.api.create(packages.node_feature_discovery(world.version))
-        world.api.create(lean_policy())
+        world.api.create(cluster_policy(lean))
         wait_for(lambda: operators_are_up(world))
     wait_for(lambda: has_no_strays(world))
 
 
-def lean_policy():
-    """Without two operands that nothing else waits for, as Helm installs it. Each pod costs the lab much."""
+def cluster_policy(lean):
+    """A lean one lacks the operands that no whole GPU waits for. Each of their pods costs the lab much."""
     policy = packages.cluster_policy()
-    policy["spec"] |= {"dcgm": {"enabled": False}, "nodeStatusExporter": {"enabled": False}}
+    if lean:
+        policy["spec"] |= {name: {"enabled": False} for name in OPTIONAL_OPERANDS}
     return policy
 
 
