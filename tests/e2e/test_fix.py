@@ -59,6 +59,7 @@ def test_a_wrong_channel_then_a_waiting_plan_then_a_failed_one(lab, cli):
     assert not lab.api.get("installplans", waiting["metadata"]["name"], GPU_NAMESPACE)["spec"].get("approved")
 
 
+@pytest.mark.cluster(lean=False)
 def test_nfds_label_then_half_a_pin_then_a_taint_then_a_lost_label(lab, cli):
     label_by_device(lab)
     set_policy(lab, driver={"version": DIGEST_580})

@@ -35,8 +35,8 @@ def exported(cli, options):
     return export.get("items", [export])
 
 
-def prepare(lab, cli, scenario):
-    lab.reset(operators=scenario.operators, lean=True)
+def prepare(lab, cli, scenario, lean=True):
+    lab.reset(operators=scenario.operators, lean=lean)
     lab.clock.set(**FAST)
     cli.env |= NO_GOOGLE  # its client takes a second to import, and no write goes to Google
     if scenario.existing:
@@ -128,7 +128,7 @@ def test_a_long_command_that_is_stopped_again_and_again(lab, cli, command, befor
 
 def test_fix_that_is_stopped_at_a_later_write_each_time(lab, cli):
     """Its restarts of drivers and its replacements are those of `upgrade` and `replace`."""
-    prepare(lab, cli, Scenario((), {}, TWO_NODES))
+    prepare(lab, cli, Scenario((), {}, TWO_NODES), lean=False)
     Switches(lab).turn("broken-driver", on=True)
     lab.wait_for(lambda: not lab.usable_at)
     lose_deploy_label(lab, min(driver_pods(lab)))

@@ -10,7 +10,7 @@ def set_policy(lab, **spec):
 
 
 def lose_deploy_label(lab, node):
-    # Until this label is there, the operator is still writing the others.
+    # Until this label is there, the operator is still writing the others. A lean cluster never gets it.
     lab.wait_for(lambda: labels_of(lab.api.get("nodes", node)).get("nvidia.com/mig.config.state"))
     lab.api.patch("nodes", node, {"metadata": {"labels": {"nvidia.com/gpu.deploy.device-plugin": None}}})
     lab.wait_for(lambda: node not in lab.usable_at)

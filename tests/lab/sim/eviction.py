@@ -2,7 +2,7 @@
 
 from lab.kube.api import ApiError
 from lab.kube.kinds import BY_PLURAL
-from lab.kube.objects import controller_of, name_of, namespace_of
+from lab.kube.objects import controller_of, name_of, namespace_of, uid_of
 
 
 def pods_on(world, node):
@@ -19,6 +19,7 @@ def evict(world, pod):
         world.api.request("POST", BY_PLURAL["pods"].path(namespace, name) + "/eviction", eviction)
     except ApiError as error:
         return error.status == 404
-    if pod.get("status", {}).get("phase") not in ("Succeeded", "Failed"):
+    is_running = pod.get("status", {}).get("phase") not in ("Succeeded", "Failed")
+    if is_running and world.first_time((uid_of(pod), "evicted")):  # the cache may not show an earlier eviction yet
         world.evicted.append(f"{namespace}/{name}")
     return True
