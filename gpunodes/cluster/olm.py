@@ -9,6 +9,7 @@ from gpunodes.core.objects import (
     created,
     dig,
     dig_list,
+    dig_map,
     dig_text,
     name_of,
     namespace_of,
@@ -22,6 +23,13 @@ UPGRADE_TO = "gpunodes/upgrade-to"  # annotation on a Subscription: the channel 
 
 def groups_in(view: View, namespace: str) -> list[Obj]:
     return [group for group in view.need(queries.OPERATOR_GROUPS) if namespace_of(group) == namespace]
+
+
+def subscribed_query(subscription: Obj | None) -> queries.Query:
+    """The list call for the Subscription's package. A catalog that is not a global one shows only in its namespace."""
+    spec = dig_map(subscription, "spec")
+    namespace = dig_text(spec, "sourceNamespace") or "openshift-marketplace"
+    return queries.named(queries.PACKAGE, dig_text(spec, "name"), namespace)
 
 
 def plan_name(subscription: Obj | None) -> str:

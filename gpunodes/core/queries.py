@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 MACHINE_API = "openshift-machine-api"
+ON_NODE = ",spec.nodeName="  # ends the fields of a list of one node's pods
 
 
 class Kind(NamedTuple):
@@ -129,7 +130,7 @@ def pods_in(namespace: str) -> Query:
 
 def live_pods_on(node: str = "") -> Query:
     """Pods that still hold their resources: on one node, or on all."""
-    fields = "status.phase!=Succeeded,status.phase!=Failed" + (f",spec.nodeName={node}" if node else "")
+    fields = "status.phase!=Succeeded,status.phase!=Failed" + (ON_NODE + node if node else "")
     return Query(POD, fields=fields, cached=True)
 
 

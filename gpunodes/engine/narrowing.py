@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 from gpunodes.cluster.pods import node_of
 from gpunodes.core.objects import Obj, dig_map, labels_of, name_of
-from gpunodes.core.queries import Query
+from gpunodes.core.queries import ON_NODE, Query
 from gpunodes.core.snapshot import Listing
 
 # Wider than what makes a GPU node: one that has lost its GPUs keeps a label, or the resource at 0.
@@ -18,7 +18,6 @@ _SIGN_OF_GPUS = re.compile(r"gpu|nvidia|amd\.com/|pci-[\d_]*10de|accelerator")
 # Up to here each node gets a list of its own. An API server that cannot answer from its cache reads every pod in etcd
 # for each list, and a dozen of those at once can run it out of memory.
 _FEW_NODES = 3
-_ON_NODE = ",spec.nodeName="
 
 
 def merge(wanted: Iterable[Query]) -> list[Query]:
@@ -26,7 +25,7 @@ def merge(wanted: Iterable[Query]) -> list[Query]:
     merged = []
     by_node: dict[Query, dict[str, Query]] = defaultdict(dict)
     for query in wanted:
-        fields, _, node = query.fields.partition(_ON_NODE)
+        fields, _, node = query.fields.partition(ON_NODE)
         if node:
             by_node[query._replace(fields=fields)][node] = query
         else:
@@ -44,7 +43,7 @@ def split(query: Query, listing: Listing) -> dict[Query, Listing]:
     for pod in listing.items:
         pods[node_of(pod)].append(pod)
     return {
-        query._replace(fields=query.fields + _ON_NODE + node, on_nodes=frozenset()): listing._replace(items=pods[node])
+        query._replace(fields=query.fields + ON_NODE + node, on_nodes=frozenset()): listing._replace(items=pods[node])
         for node in query.on_nodes
     }
 

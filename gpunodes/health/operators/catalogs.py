@@ -1,6 +1,7 @@
 """What the catalogs do offer, when a Subscription asks for something else."""
 
 from gpunodes.cluster.installs import Install
+from gpunodes.cluster.olm import subscribed_query
 from gpunodes.core import queries
 from gpunodes.core.objects import Obj, dig_list, dig_map, dig_text
 from gpunodes.core.remedies import Caution, MergePatch, Remedy
@@ -14,9 +15,9 @@ def what_is_offered(view: View, install: Install, subscription: Obj, said: str) 
         return None
     spec = dig_map(subscription, "spec")
     package = dig_text(spec, "name")
-    # A catalog that is not a global one shows only in its own namespace.
-    homes = dict.fromkeys(["openshift-marketplace", dig_text(spec, "sourceNamespace") or "openshift-marketplace"])
-    manifests = [manifest for home in homes for manifest in view.peek(queries.named(queries.PACKAGE, package, home))]
+    everywhere = queries.named(queries.PACKAGE, package, "openshift-marketplace")
+    lists = dict.fromkeys([everywhere, subscribed_query(subscription)])  # usually one and the same
+    manifests = [manifest for query in lists for manifest in view.peek(query)]
     offers = [dig_map(manifest, "status") for manifest in manifests]
     if not offers:
         return None

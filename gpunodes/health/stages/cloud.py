@@ -127,7 +127,7 @@ def failed_insert(view: View, machine: Machine, replaced_since: datetime | None)
     attempts = _set_inserts(view, machine)
     insert = _deciding(attempts[name_of(machine)]) if name_of(machine) in attempts else None
     if not insert and replaced_since:
-        gone = view.once((_of_gone_machines, _question(machine)), lambda: _of_gone_machines(view, attempts))
+        gone = view.once((_of_gone_machines, operations_of(machine)), lambda: _of_gone_machines(view, attempts))
         insert = _predecessors_insert(machine, gone, replaced_since)
     problems = dig_list(insert, "error", "errors")
     return other_refusal(" ".join(map(_spelt, problems)), machine) if problems else None
@@ -145,13 +145,14 @@ def inserts_by_vm(operations: list[Obj] | None) -> dict[str, list[Obj]]:
     return attempts
 
 
-def _question(machine: Machine) -> Operations:
+def operations_of(machine: Machine) -> Operations:
+    """The question to Google about the Machine and its siblings."""
     return Operations(machine.project, machine.vm.zone, machine.group)
 
 
 def _set_inserts(view: View, machine: Machine) -> dict[str, list[Obj]]:
     """The attempts for the Machine and its siblings, from one question."""
-    question = _question(machine)
+    question = operations_of(machine)
     if not question.project or not question.zone:
         return {}
 

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 
 from gpunodes.cluster.installs import GPU, Install, Product, release_of
-from gpunodes.cluster.olm import catalogs_down, connection_state
+from gpunodes.cluster.olm import catalogs_down, connection_state, subscribed_query
 from gpunodes.core import queries
 from gpunodes.core.codes import Code
 from gpunodes.core.findings import Finding, finding
@@ -34,13 +34,6 @@ def package_query(product: Product) -> Query:
     """The list call for the product's package in every catalog."""
     # Package names are not unique across catalogs, so a GET could answer from any of them.
     return queries.named(queries.PACKAGE, product.packages[0], "openshift-marketplace")
-
-
-def subscribed_query(install: Install) -> Query:
-    """The list call for the Subscription's package. A catalog that is not a global one shows only in its namespace."""
-    spec = dig_map(install.subscription, "spec")
-    namespace = dig_text(spec, "sourceNamespace") or "openshift-marketplace"
-    return queries.named(queries.PACKAGE, dig_text(spec, "name"), namespace)
 
 
 def example_in(annotations: Obj, kind: str) -> Obj | None:
@@ -74,7 +67,7 @@ def subscribed_offers(view: View, install: Install) -> tuple[dict[str, Offer], s
     """What the Subscription's catalog offers by channel, and the channel that it follows; or why it offers none."""
     spec = dig_map(install.subscription, "spec")
     package, catalog = dig_text(spec, "name"), dig_text(spec, "source")
-    manifests = view.need(subscribed_query(install))
+    manifests = view.need(subscribed_query(install.subscription))
     for status in (dig_map(manifest, "status") for manifest in manifests):
         if status.get("catalogSource") == catalog:
             return _offers(status), dig_text(spec, "channel") or dig_text(status, "defaultChannel"), None

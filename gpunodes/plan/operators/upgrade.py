@@ -13,6 +13,7 @@ from gpunodes.cluster.drivers import (
     serving_driver,
 )
 from gpunodes.cluster.installs import GPU, Install, find_install, release_of
+from gpunodes.cluster.olm import subscribed_query
 from gpunodes.cluster.operands import DRIVER, pod_of
 from gpunodes.cluster.pods import is_ready
 from gpunodes.cluster.releases import LINES
@@ -36,7 +37,7 @@ from gpunodes.plan.operators.channels import (
     unfinished_upgrade,
 )
 from gpunodes.plan.operators.install import with_existing
-from gpunodes.plan.operators.packages import Offer, package_query, subscribed_offers, subscribed_query
+from gpunodes.plan.operators.packages import Offer, package_query, subscribed_offers
 from gpunodes.plan.operators.restarts import with_restarts
 from gpunodes.plan.operators.rollout import driver_nodes, is_stale
 from gpunodes.plan.operators.stack import assuming, expect_stack
@@ -237,7 +238,7 @@ def _way_back(view: View, is_resumed: bool) -> str:
 def newer_channel(view: View) -> str:
     """The channel of the next release line, if the catalog has one that supports this cluster."""
     install = find_install(view, GPU)
-    if not install.subscription or view.listing(subscribed_query(install)).problem:
+    if not install.subscription or view.listing(subscribed_query(install.subscription)).problem:
         return ""
     offers = subscribed_offers(view, install)[0].values()
     newer = [

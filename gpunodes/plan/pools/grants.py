@@ -10,7 +10,7 @@ from gpunodes.core.objects import Obj, name_of, ref
 from gpunodes.core.snapshot import Operations, View
 from gpunodes.core.stages import Stage
 from gpunodes.health.report import NodeReport, Report
-from gpunodes.health.stages.cloud import gcloud_instance, inserts_by_vm, inserts_for
+from gpunodes.health.stages.cloud import gcloud_instance, inserts_by_vm, inserts_for, operations_of
 from gpunodes.plan.sets.resize import staying_machines
 
 # Where the provider never sees the VM it inserts again and again, and may never leave a gap between two attempts.
@@ -92,7 +92,7 @@ def given_back(view: View, returned: Sequence[Machine]) -> Report:
     unsettled: dict[Operations, list[Machine]] = {}
     for machine in returned:
         if not is_final(machine):
-            unsettled.setdefault(Operations(machine.project, machine.vm.zone, machine.group), []).append(machine)
+            unsettled.setdefault(operations_of(machine), []).append(machine)
     for question, machines in unsettled.items():
         findings += _last_attempts(view, question, machines)
     return Report(findings=findings)
