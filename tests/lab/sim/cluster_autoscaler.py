@@ -45,8 +45,19 @@ def is_unschedulable(pod):
     return any(condition.get("reason") == "Unschedulable" for condition in conditions)
 
 
+def fits_a_node(world, pod):
+    """A pod stays Unschedulable for a moment after a node has offered it room. The real one looks for itself."""
+    running = [other for other in world.all("pods") if dig(other, "status", "phase") not in ("Succeeded", "Failed")]
+    for node in filter(is_ready, world.all("nodes")):
+        used = sum(gpus_of(other) for other in running if other["spec"].get("nodeName") == name_of(node))
+        if fits(pod, labels_of(node), node["spec"].get("taints", []), allocatable(node) - used):
+            return True
+    return False
+
+
 def scale_up(world, groups):
-    pending = [pod for pod in world.all("pods") if gpus_of(pod) and is_unschedulable(pod)]
+    unplaced = [pod for pod in world.all("pods") if gpus_of(pod) and is_unschedulable(pod)]
+    pending = [pod for pod in unplaced if not fits_a_node(world, pod)]
     for group in sorted(groups, key=lambda group: (-priority(world, group.machineset), name_of(group.machineset))):
         pods = [pod for pod in pending if group.would_fit(pod)]
         if not pods or group.is_backing_off():
